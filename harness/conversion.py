@@ -7,15 +7,15 @@ from pathlib import Path
 from ..cases.errors import Unavailable, UsageError, one_of
 from ..cases.space import Support
 from ..implementations.adapter import Run, load
-from ..implementations.files.reading import read_model, split_selection
+from ..implementations.layers.assumptions import Assumptions
+from ..implementations.layers.layer import Model, stack_name, stacks
+from ..implementations.layers.writing import Stack, Target, prefixes, written_dtype
+from ..implementations.loading.reading import read_model, split_selection
 from ..implementations.registry import TARGETS, require
-from ..implementations.trained.assumptions import Assumptions
-from ..implementations.trained.layer import Model, stack_name, stacks
-from ..implementations.trained.writing import Stack, Target, prefixes, written_dtype
 from ..reports.files import check_replaceable, replacing
 from ..reports.words import counted, tally
-from .examining.examination import examine
-from .planning.layers import layer_trial
+from .planning.layers.trials import layer_trial
+from .running.examination import examine
 from .settings import Settings
 from .sides.side import Side
 from .workers.runner import InProcess, describe

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from msgspec import structs
 
 from ..cases.errors import Unavailable, UsageError
-from ..implementations.files.programs import find_program
-from ..implementations.files.reading import read_model
+from ..implementations.layers.assumptions import Assumptions
+from ..implementations.layers.layer import Layer
+from ..implementations.layers.tensors import NoLayers
+from ..implementations.loading.programs import find_program
+from ..implementations.loading.reading import read_model
 from ..implementations.programs.program import NotWhole, TensorSpec
-from ..implementations.trained.assumptions import Assumptions
-from ..implementations.trained.layer import Layer
-from ..implementations.trained.tensors import NoLayers
 from ..reports.inspection import FORMAT, Inspection, LayerInfo, TensorInfo
-from .planning.binding.binding import bind
+from .binding.binding import bind
 from .settings import Settings
 from .sides.programs import open_program
 

@@ -8,9 +8,9 @@ from msgspec import structs
 
 from ..cases.errors import Unavailable, UsageError
 from ..reports.result import FORMAT, Comparison, SideInfo, Verdict, summarise
-from .examining.examination import Progress, examine, silent
 from .planning.cells import plan_implementations
 from .planning.plan import Plan
+from .running.examination import Progress, examine, silent
 from .settings import DEFAULT_CASES, Settings
 from .sides.detection import is_model
 from .sides.naming import is_function
@@ -39,7 +39,7 @@ def _plan(a: object, b: object, settings: Settings, opened: ExitStack) -> Plan:
         cores = min(os.cpu_count() or 1, _MOST_WORKERS) if settings.cases >= DEFAULT_CASES else 1
         return plan_implementations((a, b), replace(settings, workers=cores), opened)
     # Imported here, so that two named implementations start without the readers of files.
-    from .planning.whole import plan_programs
+    from .planning.models import plan_programs
 
     return plan_programs((a, b), settings, opened)
 

@@ -10,19 +10,19 @@ import numpy as np
 from ..cases.dtypes import UNIT_ROUNDOFF
 from ..cases.errors import Unavailable, UsageError
 from ..implementations.adapter import load
-from ..implementations.files.reading import locate, split_selection
 from ..implementations.frameworks.record import Format
+from ..implementations.layers.layer import Layer
+from ..implementations.layers.mending import Mend, NoEdit
+from ..implementations.layers.tensors import NoLayers, coarsest
+from ..implementations.loading.reading import locate, split_selection
 from ..implementations.registry import FORMATS
-from ..implementations.trained.layer import Layer
-from ..implementations.trained.mending import Mend, NoEdit
-from ..implementations.trained.tensors import NoLayers, coarsest
 from ..reports.files import check_replaceable, replacing
 from ..reports.result import Cause, Comparison
 from ..reports.words import counted, place
-from .examining.examination import Progress, silent
 from .pipeline import carry_out, run_comparison
-from .planning.mapping import LayerWeights, following
-from .planning.whole import plan_programs
+from .planning.layers.mapping import LayerWeights, following
+from .planning.models import plan_programs
+from .running.examination import Progress, silent
 from .settings import Settings
 from .sides.detection import is_model
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from rnnparity.cases.problem import Problem
+from rnnparity.implementations.layers.layer import all_weights
 from rnnparity.implementations.reference import evaluate
-from rnnparity.implementations.trained.layer import all_weights
 
 # One process imports the frameworks, once, for all of these tests.
 GROUP = pytest.mark.xdist_group("trained")

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from ...implementations.conventions.behaviour import IF_INTENDED
 from ...reports.result import Cause
-from ..diagnosis import symptoms
-from ..diagnosis.symptoms import cause_of
-from ..judging.properties import against_itself, holds, is_told_lengths, without_padding
-from ..judging.whole import ModelTrial
-from ..planning.binding.streaming import optional_state
+from ..binding.streaming import optional_state
+from ..diagnosis.models import symptoms
+from ..diagnosis.models.symptoms import cause_of
+from ..judging.models.properties import against_itself, holds, is_told_lengths, without_padding
+from ..judging.models.trial import ModelTrial
 from .sizes import at_any_size
 from .streaming import in_chunks, why_chunks_differ
 

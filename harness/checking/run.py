@@ -6,17 +6,17 @@ from msgspec import structs
 
 from ...cases.errors import Unavailable, UsageError
 from ...cases.traps import find_case
-from ...implementations.files import live
+from ...implementations.loading import live
 from ...implementations.programs.program import NotWhole
 from ...reports.check import Check, Property
 from ...reports.result import FORMAT, Cause, Section, SideInfo, summarise
-from ..diagnosis import symptoms
-from ..examining.examination import Progress, examine, silent
-from ..judging.properties import against_itself, holds
-from ..judging.whole import ModelTrial
-from ..planning.binding.binding import Binding, bind
-from ..planning.binding.slots import hint
+from ..binding.binding import Binding, bind
+from ..binding.slots import hint
+from ..diagnosis.models import symptoms
+from ..judging.models.properties import against_itself, holds
+from ..judging.models.trial import ModelTrial
 from ..planning.plan import whole_replay_line
+from ..running.examination import Progress, examine, silent
 from ..settings import Settings
 from ..sides.detection import is_model
 from ..sides.programs import is_program, open_program
@@ -51,7 +51,7 @@ def run_check(spec: object, settings: Settings, progress: Progress = silent) -> 
 
 def _not_a_model(spec: object, name: str) -> UsageError:
     if isinstance(spec, str) and is_model(spec):
-        from ...implementations.files.reading import read_model
+        from ...implementations.loading.reading import read_model
 
         read_model(spec)  # names the fault of a file that is missing or damaged
         return UsageError(

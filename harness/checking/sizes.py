@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from ..judging.calls import judge
-from ..judging.properties import EXPERIMENTS, against_itself, holds
-from ..judging.whole import ModelTrial
+from ..judging.models.properties import EXPERIMENTS, against_itself, holds
+from ..judging.models.trial import ModelTrial
 
 _LONGEST = 128
 

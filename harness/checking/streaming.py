@@ -5,9 +5,9 @@ from dataclasses import replace
 from ...cases.models import Axes
 from ...implementations.programs.calling import Calling, Reading
 from ...reports.result import Cause
-from ..diagnosis import symptoms
-from ..judging.properties import against_itself, holds
-from ..judging.whole import ModelTrial
+from ..diagnosis.models import symptoms
+from ..judging.models.properties import against_itself, holds
+from ..judging.models.trial import ModelTrial
 
 
 def in_chunks(trial: ModelTrial, state: tuple[tuple[str, str], ...]) -> ModelTrial:

@@ -55,8 +55,8 @@ def impact(
     from ...reports.impact_terminal import impact_lines
     from ...reports.outputs import ReportFiles
     from ...reports.terminal import show
-    from ..impact.study import STORY, study
-    from ..pricing.run import price
+    from ..impact.cells.study import STORY, study
+    from ..impact.models.run import price
     from ..settings import Settings
 
     sides = STORY if a is None else ("reference", a) if b is None else (a, b)

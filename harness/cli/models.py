@@ -67,7 +67,7 @@ def repair(
     force: o.Force = False,
 ) -> None:
     """Write B with the causes of its difference from A undone, and compare the result with A."""
-    from ...implementations.trained.mending import NoEdit
+    from ...implementations.layers.mending import NoEdit
     from ...reports.terminal import STYLES, show
     from ..repair import repair_file
     from ..settings import Settings

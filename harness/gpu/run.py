@@ -11,7 +11,7 @@ from ...implementations import registry
 from ...implementations.cudnn.driver import gpu_name
 from ...reports.gpu import FORMAT, GpuRun, Step
 from ...reports.result import Verdict
-from ..examining.examination import Progress, silent
+from ..running.examination import Progress, silent
 from .recording import Recording
 from .steps import Job, jobs
 

@@ -16,9 +16,9 @@ from ...implementations import registry
 from ...implementations.cudnn.sample import CHECKSUMS, TOLERANCE, checksums
 from ...reports.gpu import Step
 from ...reports.words import counted
-from ..examining.examination import Progress
-from ..impact.study import study
+from ..impact.cells.study import study
 from ..pipeline import run_comparison
+from ..running.examination import Progress
 from ..settings import Settings
 from ..sides.naming import ON_GPU
 from ..sides.opening import open_side

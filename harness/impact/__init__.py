@@ -1,1 +1,1 @@
-"""What a discrepancy costs: one classifier, trained and served through each side."""
+"""What a difference costs."""

@@ -9,12 +9,12 @@ from ...cases.case import Case
 from ...cases.problem import Problem
 from ...implementations.reference.misreadings import Undefined
 from ..workers.runner import Reply
-from .allowances import flush
+from .cells.allowances import flush
+from .cells.other_cells import expect_of_another_cell
 from .envelope import RUNS, THRESHOLD, Expectation, is_large
-from .other_cells import expect_of_another_cell
+from .models.trial import ModelTrial, judge_whole
 from .outcome import Outcome, judged
 from .trial import CellTrial, Trial
-from .whole import ModelTrial, judge_whole
 
 _VALUES_IN_FLIGHT = 1_500_000
 _CASES_IN_FLIGHT = 400

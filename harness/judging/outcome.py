@@ -9,7 +9,7 @@ from ...cases.case import Case
 from ...cases.models import ModelProblem
 from ...cases.problem import Outputs, Problem
 from ..workers.runner import Failure, Reply
-from .allowances import masked
+from .cells.allowances import masked
 from .diff import HUGE, gaps
 from .envelope import THRESHOLD, Expectation
 from .trial import CellTrial

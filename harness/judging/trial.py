@@ -15,7 +15,7 @@ from ...cases.values import build
 from ...implementations.conventions.switches import Allowance
 from ...reports.result import Cause
 from ..sides.side import Side
-from .allowances import from_settled_state, masked, noise
+from .cells.allowances import from_settled_state, masked, noise
 from .envelope import RUNS, Expectation, expect
 
 _LARGEST_SQUARE = 20

@@ -6,8 +6,8 @@ import numpy as np
 
 from ...cases.case import Case
 from ...cases.generator import MIN_CASES, generate
-from ..judging.allowances import flush, noise
 from ..judging.calls import outcomes
+from ..judging.cells.allowances import flush, noise
 from ..judging.envelope import THRESHOLD, expect
 from ..judging.trial import CellTrial
 

@@ -9,8 +9,8 @@ from ...cases.case import parse_id
 from ...reports.matrix import Status
 from ...reports.result import Cause, Section
 from ..diagnosis.causes import accepting
-from ..examining.examination import examine
 from ..judging.trial import CellTrial
+from ..running.examination import examine
 from ..settings import Settings
 from .baseline import Known, KnownCause
 from .fingerprint import fixed_cases, noise_level, signed_sums

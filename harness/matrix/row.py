@@ -8,9 +8,9 @@ from ...cases.traps import TRAPS
 from ...implementations import registry
 from ...reports.matrix import Square, Status
 from ...reports.result import SideInfo
-from ..examining.examination import examine
 from ..judging.trial import CellTrial
 from ..planning.cells import plan_cells
+from ..running.examination import examine
 from ..settings import Settings
 from ..sides.naming import is_function
 from ..sides.opening import open_side

@@ -10,8 +10,8 @@ from ...reports.files import check_writable
 from ...reports.matrix import FORMAT, Matrix, Status
 from ...reports.result import Verdict, worst
 from ...reports.words import counted
-from ..examining.corpus import read_corpus
-from ..examining.examination import Progress, silent
+from ..running.corpus import read_corpus
+from ..running.examination import Progress, silent
 from ..sides.naming import is_function, is_in_file
 from ..sides.opening import check_spec
 from .baseline import read_baseline, write_baseline

@@ -1,190 +1,169 @@
-"""The plan where at least one side is a trained model: a file, a live layer or an ONNX model."""
+"""The plan for two whole models; or for their layers, where they cannot be run whole."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
+from ...cases.case import MODEL
 from ...cases.errors import UsageError
-from ...implementations.files import live
-from ...implementations.files.reading import read_model
-from ...implementations.files.runtimes import runtime_of
-from ...implementations.registry import EXTRAS
-from ...implementations.trained.assumptions import Assumptions
-from ...implementations.trained.layer import Layer, Model, Stack
-from ...implementations.trained.tensors import NoLayers
-from ..judging.trial import CellTrial, Trial
+from ...cases.space import OF_WEIGHTS
+from ...cases.traps import find_case
+from ...implementations.layers.assumptions import Assumptions
+from ...implementations.layers.tensors import Found, NoLayers
+from ...implementations.loading import live
+from ...implementations.loading.programs import find_program
+from ...implementations.loading.reading import finished
+from ...implementations.programs.calling import Request
+from ...implementations.programs.program import NotWhole
+from ..binding.binding import Binding, bind
+from ..binding.streaming import with_optional_state
 from ..settings import Settings
 from ..sides.detection import is_model
-from ..sides.hosting import Host
 from ..sides.naming import is_function
-from ..sides.opening import check_spec, open_side
+from ..sides.programs import is_program, open_program
 from ..sides.side import Side, told_apart
-from ..sides.surveying import check_bound
-from .inputs import distributed, for_stack, read_inputs
-from .layers import is_wanted, on_inputs
-from .model_and_code import against_code, open_code
-from .pairing import crossed, pair_up
-from .plan import Plan
-from .state_dict import read_state_dict
-from .two_models import between_layers, units
+from .cells import plan_implementations
+from .layers.plan import plan_models
+from .layers.state_dict import beside_state_dict
+from .plan import Plan, whole_replay_line
 
 
-def plan_models(specs: Sequence[object], settings: Settings, opened: ExitStack) -> Plan:
-    trained = [_is_trained(spec, specs[1 - k]) for k, spec in enumerate(specs)]
-    assumptions, code = Assumptions(settings.assume), None
-    if all(trained):
-        models = told_apart([_read(spec, assumptions) for spec in specs])
-    else:
-        k = trained.index(False)
-        model, code = _beside_code(specs[1 - k], specs[k], assumptions, settings.for_side(k), opened)
-        models = [model]
-    assumptions.check_used()
-    places = [k for k in (0, 1) if trained[k]]
-    hosts = [opened.enter_context(Host(model, settings.for_side(k))) for k, model in zip(places, models)]
-    sides = [Side(host.model.label, host.runner, {}, host.model.argument, own_weights=True) for host in hosts]
-    pairs = pair_up(*models) if code is None else []
-    if code is None:
-        planned, notes, open_question = _between_models(hosts, pairs, settings)
-    else:
-        sides.insert(trained.index(False), code)
-        planned, notes = against_code(hosts[0], code, trained[0], settings)
-        if not planned:
-            raise UsageError(f"{notes[0]} Choose another side." if notes else _none_wanted(models[0], settings))
-        open_question = False
-    trials: Sequence[Trial] = list(planned.values())
-    if settings.inputs:
-        trials = _with_inputs(planned, settings.inputs, models[0], sides, settings, notes)
-    doubt = ""
-    if (open_question or any(model.skipped for model in models)) and not settings.case:
-        way = "Select them as FILE:LAYER,LAYER" if any(model.argument for model in models) else "Pass them one by one"
-        doubt = f"The layers that were compared agree, but that does not settle it. {way} to compare only those."
-    more = not all(model.only_layers for model in models)
-    caveats = _caveats(models)
-    partial = "Only the recurrent layers were compared, not the other layers or how they are connected." if more else ""
-    if caveats and not more:
-        partial = (
-            "The layers were not called just as their models call them. To run those as they are, add --scope whole."
-        )
-    return Plan(
-        sides, trials, [*_about(models, specs, trained), *caveats, *notes], "layers", partial, pairs=pairs, doubt=doubt
+def plan_programs(specs: Sequence[object], settings: Settings, opened: ExitStack) -> Plan:
+    """For sides of which at least one is, or may be, a trained model."""
+    sides: list[Side] = []
+    try:
+        _check_wanted(specs, settings)
+        for k, spec in enumerate(specs):
+            sides.append(opened.enter_context(open_program(spec, settings.for_side(k))))
+        return _whole(specs, told_apart(sides), settings, opened)
+    except NotWhole as reason:
+        why = str(reason)
+    binds_models = settings.bind and all(map(is_model, specs))
+    if settings.data is not None or binds_models or settings.state or (settings.case and _is_of_whole(settings.case)):
+        raise UsageError(why or "--data, --bind and --state are for whole models. Add --scope whole, or use --inputs.")
+    try:
+        plan = _layers(specs, sides, settings, opened)
+    except UsageError as error:
+        if not all(map(is_program, specs)) or not why or _asks_for_layers(settings):
+            raise
+        raise UsageError(why if isinstance(error, NoLayers) else f"{why} As for their layers: {error}") from None
+    if not why or plan.scope == "cell" or not (plan.partial or all(map(is_program, specs))):
+        return plan
+    doubt = "The whole models were asked for, and only their layers ran." if settings.scope == "whole" else ""
+    wanted_whole = all(map(is_program, specs)) and not _asks_for_layers(settings)
+    return replace(
+        plan,
+        partial=f"Only the recurrent layers were compared. {why}",
+        doubt=plan.doubt or doubt,
+        fell_back=wanted_whole,
     )
 
 
-def _caveats(models: Sequence[Model]) -> list[str]:
-    """What is done to the layers of one side to make them comparable, and not to those of the other."""
-    each = [{caveat: layer.name for layer in model.layers for caveat in layer.caveats} for model in models]
-    own = [(model, text, name) for model, found in zip(models, each) for text, name in found.items()]
-    return [
-        f"{name} of {model.label} {text}."
-        for model, text, name in own
-        if len(models) == 1 or not all(text in found for found in each)
-    ]
+def _is_of_whole(case: str) -> bool:
+    return find_case(case).cell == MODEL
 
 
-def _is_trained(spec: object, other: object) -> bool:
-    """A user's class beside a bare layer is a port of that layer: its code must run, not only the layers inside it."""
-    container = type(spec).__module__.partition(".")[0] in EXTRAS
-    is_port = live.is_layer(other) and is_model(other) and callable(spec) and not container and not live.is_layer(spec)
-    return isinstance(spec, Mapping) or (is_model(spec) and not is_port)
+def _asks_for_layers(settings: Settings) -> str:
+    """The option that does."""
+    given = {
+        "--scope layers": settings.scope == "layers",
+        "--inputs": settings.inputs,
+        "--assume": settings.assume,
+        "--cell": settings.cell,
+        "--form": settings.form,
+        "--padding": settings.padding,
+        "--dtype": settings.dtype,
+        "A pin on the sizes of a layer": settings.pins.keys() & {*OF_WEIGHTS, "state"},
+        "That case": settings.case and not _is_of_whole(settings.case),
+    }
+    return next((option for option, value in given.items() if value), "")
 
 
-def _beside_code(
-    saved: object, spec: object, assumptions: Assumptions, settings: Settings, opened: ExitStack
-) -> tuple[Model, Side]:
-    """The model and the code. What is saved may be that code's own state dict, which only the code can explain."""
-    check_spec(spec)
-    try:
-        if isinstance(saved, Mapping):
-            raise NoLayers(f"The state dict has other keys than {live.label_of(spec)} has parameters. Pass its module.")
-        model = _read(saved, assumptions)
-    except NoLayers as refusal:
-        if isinstance(spec, str) and not is_function(spec):
-            raise
-        code = opened.enter_context(open_side(spec, settings, beside_model=True))
-        if own := read_state_dict(saved, code):
-            return own, code
-        raise refusal from None
-    code = opened.enter_context(open_code(spec, model, settings))
-    check_bound([code], settings)
-    by_names = not any("gate-order" in layer.assumed for layer in model.layers)
-    own = read_state_dict(saved, code)
-    if own and by_names and model.layers[0].form in ("torch", "keras") and not settings.form:
-        # Under a framework's own names, loading it means the framework's order of gates.
-        return model, opened.enter_context(open_code(spec, model, replace(settings, form=model.layers[0].form)))
-    return own or model, code
+def _check_wanted(specs: Sequence[object], settings: Settings) -> None:
+    """An empty reason means that nothing is missing."""
+    if option := _asks_for_layers(settings):
+        raise NotWhole(f"{option} is for layers; without it, two whole models are run whole.")
+    for spec in specs:
+        if not is_program(spec):
+            name = spec if isinstance(spec, str) else live.label_of(spec)
+            what = "holds only weights, or some layers" if is_model(spec) else "computes only a cell"
+            raise NotWhole(
+                f"{name} {what}. To run whole models, name two that can run, such as model.py:net and an export."
+            )
+    if settings.scope != "whole" and settings.data is None and any(map(live.is_layer, specs)):
+        both = all(live.is_layer(spec) or not (is_model(spec) or isinstance(spec, str)) for spec in specs)
+        raise NotWhole("" if both else "One side is a bare layer. To run both as they are, add --scope whole.")
 
 
-def _read(spec: object, assumptions: Assumptions) -> Model:
-    if isinstance(spec, Model):
-        return spec
-    return read_model(spec, assumptions) if isinstance(spec, str) else live.read_live(spec, assumptions)
+def _whole(specs: Sequence[object], sides: list[Side], settings: Settings, opened: ExitStack) -> Plan:
+    described = [side.description for side in sides]
+    if settings.scope != "whole" and settings.data is None and not settings.case:
+        if all(one.only_layers for one in described):
+            raise NotWhole("")
+        if converted := [side.label for side in sides if side.description.converted]:
+            raise NotWhole(f"{converted[0]} holds nothing else. To run both as they are, add --scope whole.")
+    return plan_bound(specs, sides, bind(sides, settings), settings, opened)
 
 
-def _none_wanted(model: Model, settings: Settings) -> str:
-    asked = f"the case {settings.case}" if settings.case else "--cell and the pins"
-    return f"No layer that could be compared fits {asked}. {model.label} has {_listed(model.layers)}."
-
-
-def _listed(layers: Sequence[Layer]) -> str:
-    return ", ".join(f"{layer.name} ({layer})" for layer in layers)
-
-
-def _between_models(
-    hosts: Sequence[Host], pairs: list[tuple[Layer, Layer]], settings: Settings
-) -> tuple[dict[Stack, CellTrial], list[str], bool]:
-    """A trial for each stack of A, notes, and whether what is left over keeps the models from being equivalent."""
-    a, b = (host.model for host in hosts)
-    if not pairs:
-        raise UsageError(
-            f"No layer has a counterpart of the same cell and sizes: {a.label} has {_listed(a.layers)}; "
-            f"{b.label} has {_listed(b.layers)}. Are they the same model?"
-        )
-    wanted = [unit for unit in units(pairs) if is_wanted(unit[0], settings)]
-    if not wanted:
-        raise UsageError(_none_wanted(a, settings))
-    left = [[n for n in model.layers if n not in {pair[k] for pair in pairs}] for k, model in enumerate((a, b))]
-    notes = [f"Unpaired in {model.label}: {_listed(layers)}." for model, layers in zip((a, b), left) if layers]
-    # One model may be a part of the other, but not if each has layers that the other lacks, or a stack is cut short.
-    doubtful = all(any(is_wanted([layer], settings) for layer in layers) for layers in left)
-    for first, second in crossed(pairs, b.layers):
-        notes.append(
-            f"{first.name} comes before {second.name} in {a.label}; {b.label} has their weights the other way."
-        )
-        doubtful |= is_wanted([first], settings)
-    for k, layers in enumerate(left):
-        paired = set() if a.selected or b.selected else {pair[k].stack for pair in pairs}
-        doubtful |= any(layer.stack and layer.stack in paired and is_wanted([layer], settings) for layer in layers)
-    return {unit[0]: between_layers(hosts, unit, settings) for unit in wanted}, notes, doubtful
-
-
-def _with_inputs(
-    planned: dict[Stack, CellTrial], path: Path, model: Model, sides: list[Side], settings: Settings, notes: list[str]
-) -> Sequence[Trial]:
-    given, ignored = read_inputs(path, settings.layout == "batch-major", settings.padding)
-    compared = [layer for stack in planned for layer in stack]
-    fed = distributed(given, model.layers if set(compared) <= set(model.layers) else compared, path)
-    trials = []
-    for stack, trial in planned.items():
-        inputs = for_stack(fed, stack)
-        trials.append(replace(trial, first=tuple(on_inputs(trial, inputs, sides, settings))) if inputs else trial)
+def plan_bound(
+    specs: Sequence[object], sides: list[Side], binding: Binding, settings: Settings, opened: ExitStack
+) -> Plan:
+    trial = replace(binding.trial, replay=whole_replay_line(sides, settings))
     if settings.case:
-        if not any(trial.first for trial in trials):
-            raise UsageError(f"{settings.case} is no case of {path}. Copy the whole replay command.")
-        return [one for trial in trials for one in trial.first]
-    if without := [trial.name for trial in trials if not trial.first]:
-        notes.append(f"x in {path} does not reach {', '.join(without)}, which ran on generated inputs.")
-    if ignored:
-        notes.append(f"Ignored in {path}: {', '.join(ignored)}. Only x, lengths, h0 and c0 are read.")
-    return trials
+        trial = replace(trial, cases=(find_case(settings.case),), explains=False)
+
+    def inside() -> Plan | None:
+        layers = replace(settings, scope="layers", pins={}, layout=None, data=None, bind=(), state=())
+        try:
+            models = [_with_layers(spec, side, True) for spec, side in zip(specs, sides)]
+            return plan_models(models, layers, opened) if all(map(is_model, models)) else None
+        except UsageError:
+            return None
+
+    return Plan(
+        sides,
+        list(filter(None, (trial, with_optional_state(trial)))),
+        scope="whole",
+        binding=binding.links,
+        inside=inside,
+    )
 
 
-def _about(models: Sequence[Model], specs: Sequence[object], trained: Sequence[bool]) -> Iterator[str]:
-    for spec, is_trained in zip(specs, trained):
-        if not is_trained and is_model(spec):
-            yield f"{type(spec).__name__} was called as a port of the layer. To compare a layer inside it, pass that."
-    for model in models:
-        yield from (f"Not read in {model.label}: {reason}." for reason in model.skipped)
-        yield from model.notes()
-        if names := [layer.name for layer in model.layers if runtime_of(layer) == "reference"]:
-            yield f"No framework runs {', '.join(names)} of {model.label} as stored, so the reference did."
+def _layers(specs: Sequence[object], sides: list[Side], settings: Settings, opened: ExitStack) -> Plan:
+    started = dict(enumerate(sides))
+    for k, spec in enumerate(specs):
+        if k not in started and _hides_layers(spec, settings) and is_program(spec):
+            try:
+                started[k] = opened.enter_context(open_program(spec, settings.for_side(k)))
+            except NotWhole:
+                continue
+    specs = [
+        _with_layers(spec, started[k], False) if k in started and _hides_layers(spec, settings) else spec
+        for k, spec in enumerate(specs)
+    ]
+    return (plan_models if any(map(is_model, specs)) or beside_state_dict(specs) else plan_implementations)(
+        specs, settings, opened
+    )
+
+
+def _hides_layers(spec: object, settings: Settings) -> bool:
+    """Whether its layers can be seen only once it is loaded."""
+    if not isinstance(spec, str) or is_function(spec):
+        return isinstance(spec, str)
+    file = find_program(spec) if is_model(spec) else None
+    return file is not None and settings.trust and file.format.runs_code(file.path)
+
+
+def _with_layers(spec: object, side: Side, always: bool) -> object:
+    """The layers that the running side finds in itself, or else `spec` as it is."""
+    if not isinstance(spec, str):
+        return spec
+    if always and not is_function(spec) and (file := find_program(spec)) and not file.format.runs_code(file.path):
+        return spec.removeprefix(f"{file.format.prefix}:")
+    try:
+        found = side.run(Request("layers")).found
+    except NotWhole:
+        return spec
+    if not isinstance(found, Found) or not found.layers:
+        return spec
+    return replace(finished(replace(found, others=True), spec, "model", Assumptions(), spec), argument=spec)

@@ -19,7 +19,7 @@ from ..sides.side import Side
 from ..workers.runner import Through
 
 if TYPE_CHECKING:
-    from ...implementations.trained.layer import Layer
+    from ...implementations.layers.layer import Layer
 
 
 class _Data:

@@ -11,11 +11,11 @@ from ...implementations.conventions.switches import Allowance
 from ...reports.result import FORMAT as RESULT_FORMAT
 from ...reports.result import Comparison
 from ...reports.stored import read_json
-from ..examining.examination import Progress, silent
-from ..judging.allowances import is_flush
+from ..judging.cells.allowances import is_flush
 from ..judging.trial import CellTrial
 from ..pipeline import carry_out
 from ..planning.plan import Plan
+from ..running.examination import Progress, silent
 from ..settings import Settings
 from ..sides.opening import open_side
 from ..sides.side import Side

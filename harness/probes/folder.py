@@ -17,12 +17,12 @@ from ...implementations.conventions.record import Probe
 from ...implementations.conventions.switches import Allowance
 from ...reports.files import check_writable, write_whole
 from ...reports.stored import to_json
-from ..diagnosis import approximation, behaviour, ladder
-from ..diagnosis.explain import fresh, probing
-from ..examining.evidence import PICTURE
-from ..examining.examination import FRESH_CASES, cases_of
-from ..judging.allowances import flushing
+from ..diagnosis.cells import approximation, behaviour, ladder
+from ..diagnosis.cells.explain import fresh, probing
+from ..judging.cells.allowances import flushing
 from ..judging.trial import CellTrial
+from ..running.evidence import PICTURE
+from ..running.examination import FRESH_CASES, cases_of
 from ..settings import Settings
 from ..sides.opening import open_side
 from .encoding import FORMAT, Encoding

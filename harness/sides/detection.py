@@ -18,7 +18,7 @@ def is_model(spec: object) -> bool:
             return False
         paths = (spec, spec.rpartition(":")[0], head)  # a path may hold colons itself
         return "." in head or os.sep in spec or any(os.path.exists(p) or os.path.exists(f"{p}.index") for p in paths)
-    from ...implementations.files import live
-    from ...implementations.trained.layer import Model
+    from ...implementations.layers.layer import Model
+    from ...implementations.loading import live
 
     return isinstance(spec, Model) or (live.holds_layers(spec) and not live.is_written_cell(spec))

@@ -9,10 +9,10 @@ from ...cases.errors import UsageError
 from ...cases.layouts import reversed_steps
 from ...cases.problem import Problem
 from ...cases.space import Support
-from ...implementations.files.runtimes import LayerProblem, Trained, as_itself, is_imported, runtime_of
 from ...implementations.frameworks.record import ON_CPU
+from ...implementations.layers.layer import Layer, Model, all_weights, stack_name
+from ...implementations.loading.runtimes import LayerProblem, Trained, as_itself, is_imported, runtime_of
 from ...implementations.registry import RUNTIMES, require
-from ...implementations.trained.layer import Layer, Model, all_weights, stack_name
 from ..settings import Settings
 from ..workers.interpreter import find_interpreter
 from ..workers.runner import InProcess, Reply, Runner, Through
@@ -55,7 +55,7 @@ class Host:
         else:
             environment = ON_CPU | {key: v for name in runtimes for key, v in RUNTIMES[name].environment.items()}
             limit = settings.timeout or FRAMEWORK_TIMEOUT
-            self.runner = Worker(".files.runtimes:Trained", {"runtimes": runtimes}, environment, limit, python)
+            self.runner = Worker(".loading.runtimes:Trained", {"runtimes": runtimes}, environment, limit, python)
 
     def side(self, stack: Sequence[Layer], dtype: str) -> Side:
         """It runs these layers with their own weights, whatever weights a problem holds."""

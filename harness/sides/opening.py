@@ -7,9 +7,9 @@ from functools import partial
 
 from ...cases.errors import Unavailable, UsageError
 from ...implementations import registry
-from ...implementations.functions.adapter import Function
-from ...implementations.functions.code import holder_type
-from ...implementations.functions.signature import Signature
+from ...implementations.user_code.adapter import Function
+from ...implementations.user_code.code import holder_type
+from ...implementations.user_code.signature import Signature
 from ..settings import Settings
 from ..workers.interpreter import find_interpreter
 from ..workers.pool import Pool
@@ -68,7 +68,7 @@ def open_side(spec: object, settings: Settings | None = None, beside_model: bool
         )
     if is_function(spec):
         timeout = settings.timeout or FUNCTION_TIMEOUT
-        worker = code_worker(".functions.loading:load_function", spec, settings, timeout, batch_major=batch_major)
+        worker = code_worker(".user_code.loading:load_function", spec, settings, timeout, batch_major=batch_major)
         return _function_side(spec, spec, worker, settings, beside_model)
     choice = registry.choose(spec)
     entry = choice.entry

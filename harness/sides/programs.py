@@ -5,12 +5,12 @@ from pathlib import Path
 
 from ...cases.errors import Unavailable
 from ...implementations.cudnn.obstacles import obstacle
-from ...implementations.files import live
-from ...implementations.files.programs import find_program, open_object, takes_weights
 from ...implementations.frameworks.record import ON_CPU
-from ...implementations.functions.hints import is_weight
+from ...implementations.loading import live
+from ...implementations.loading.programs import find_program, open_object, takes_weights
 from ...implementations.programs.program import NotWhole
 from ...implementations.registry import require
+from ...implementations.user_code.hints import is_weight
 from ..settings import Settings
 from ..workers.interpreter import find_interpreter
 from ..workers.runner import InProcess
@@ -57,7 +57,7 @@ def open_program(spec: object, settings: Settings, inference: bool = True) -> Si
         device = "cuda" if spec.startswith(ON_GPU) else ""
         if device and (reason := obstacle()()):
             raise Unavailable(f"{spec} cannot run here: {reason}")
-        worker = code_worker(".files.programs:open_code", spec, settings, timeout, inference=inference, device=device)
+        worker = code_worker(".loading.programs:open_code", spec, settings, timeout, inference=inference, device=device)
         return Side(spec, worker, {}, spec, user_code=True, own_weights=True, on_gpu=bool(device))
     file = find_program(spec)
     assert file is not None
@@ -66,5 +66,5 @@ def open_program(spec: object, settings: Settings, inference: bool = True) -> Si
     if not settings.trust and file.format.runs_code(file.path):
         raise NotWhole(f"Loading {spec} can run code from the file. Where you trust it, compare it with --trust.")
     options = {"opener": file.format.open, "path": file.path, "part": file.part}
-    worker = Worker(".files.programs:open_file", options, _ENVIRONMENT, timeout, python)
+    worker = Worker(".loading.programs:open_file", options, _ENVIRONMENT, timeout, python)
     return Side(spec, worker, {}, spec, own_weights=True)

@@ -10,7 +10,7 @@ from ...cases.errors import Unavailable, UsageError
 from ...cases.problem import Problem
 from ...cases.space import Space, Support
 from ...cases.values import build
-from ...implementations.functions.signature import STATE_UNUSED, Signature
+from ...implementations.user_code.signature import STATE_UNUSED, Signature
 from ..settings import Settings
 from ..workers.runner import Reply, Runner
 from .side import Side

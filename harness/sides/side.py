@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 from ...cases.space import Support
 from ...implementations.conventions.switches import Conventions
-from ...implementations.functions.usage import Surveyed
 from ...implementations.programs.program import Description
+from ...implementations.user_code.usage import Surveyed
 from ...reports.result import Recognised, SideInfo
 from ..workers.runner import Reply, Runner, Task
 
 if TYPE_CHECKING:
-    from ...implementations.trained.layer import Model
+    from ...implementations.layers.layer import Model
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from ...cases.case import CELLS, GATES, PADDED
 from ...cases.errors import Unavailable, UsageError, one_of
 from ...cases.problem import TORCH_NAMES, Problem
 from ...cases.space import Pins, Support
-from ...implementations.functions.signature import Signature
-from ...implementations.functions.storage import Stored, holder_of
-from ...implementations.functions.usage import ROLES, Survey, Surveyed, Usage, UsedProblem
+from ...implementations.user_code.signature import Signature
+from ...implementations.user_code.storage import Stored, holder_of
+from ...implementations.user_code.usage import ROLES, Survey, Surveyed, Usage, UsedProblem
 from ...reports.result import Recognised
 from ..settings import Settings
 from ..workers.runner import Through

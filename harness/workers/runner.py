@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from ...cases.problem import Outputs, Problem
 from ...implementations.adapter import Adapter, Misbehaved
-from ...implementations.functions.adapter import Function
-from ...implementations.functions.signature import Signature
-from ...implementations.functions.usage import Survey
 from ...implementations.programs.calling import Request
 from ...implementations.programs.driver import Driver
 from ...implementations.programs.program import Description
+from ...implementations.user_code.adapter import Function
+from ...implementations.user_code.signature import Signature
+from ...implementations.user_code.usage import Survey
 
 if TYPE_CHECKING:  # a worker in another interpreter has nothing but NumPy
     from ...reports.result import FaultKind

@@ -7,7 +7,7 @@ from ...cases.case import CELLS
 from ...cases.space import Support
 from ..adapter import Entry, Option, Options
 from ..frameworks.record import Format, Framework
-from ..trained.writing import Stack, Target
+from ..layers.writing import Stack, Target
 from .library import locate
 from .obstacles import obstacle, require_cuda_jax, require_cuda_torch
 

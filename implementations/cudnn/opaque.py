@@ -9,9 +9,9 @@ import numpy as np
 from ...cases.case import GATES
 from ...cases.dtypes import DTYPES
 from ..frameworks.record import Contents, Source
-from ..trained.assumptions import SIZES, Assumptions
-from ..trained.layer import Layer, Unreadable
-from ..trained.tensors import BARE, Found, Tensor
+from ..layers.assumptions import SIZES, Assumptions
+from ..layers.layer import Layer, Unreadable
+from ..layers.tensors import BARE, Found, Tensor
 from .buffer import Network, from_buffer
 
 _KEY = re.compile(r"(.*/)?opaque_kernel(:0)?|.*cudnn[^/]*/(params|kernel)(:0)?", re.IGNORECASE)

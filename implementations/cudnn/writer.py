@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from ..adapter import Run
+from ..layers.layer import all_weights
+from ..layers.writing import Stack, example, written_dtype
 from ..reference import evaluate
-from ..trained.layer import all_weights
-from ..trained.writing import Stack, example, written_dtype
 from .buffer import Network, from_buffer, to_buffer
 
 

@@ -9,10 +9,10 @@ from typing import Protocol
 from ...cases.dtypes import DTYPES
 from ...cases.problem import Outputs, Problem
 from ..adapter import Entry, Run
-from ..trained.assumptions import Assumptions
-from ..trained.layer import Layer
-from ..trained.tensors import Found, Tensors
-from ..trained.writing import Target
+from ..layers.assumptions import Assumptions
+from ..layers.layer import Layer
+from ..layers.tensors import Found, Tensors
+from ..layers.writing import Target
 
 ON_CPU = {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
 

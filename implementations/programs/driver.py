@@ -11,7 +11,7 @@ from ...cases.layouts import length_mask
 from ...cases.models import ModelProblem
 from ...cases.problem import Outputs
 from ..adapter import Misbehaved
-from ..trained.tensors import Found
+from ..layers.tensors import Found
 from .calling import Calling, Feed, Request
 from .program import Program, Shake, Tap
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...cases.dtypes import UNIT_ROUNDOFF, Array, rounded
 from ...cases.problem import Outputs
-from ..trained.tensors import Found
+from ..layers.tensors import Found
 
 # The largest error of one rounding. For int8 it is a share of the tensor's largest value.
 STEPS = UNIT_ROUNDOFF | {"int8": 2.0**-8, "tf32": 2.0**-11}
@@ -103,6 +103,14 @@ class Program:
     def fresh(self) -> Iterator[None]:
         """Calls inside start from its first state, and leave the user's object as it was."""
         yield
+
+    def weights(self) -> Outputs:
+        """Its stored floating-point tensors, by its own names."""
+        return {}
+
+    def with_weights(self, weights: Outputs) -> "Program":
+        """The same program with other values for some of its `weights`."""
+        raise NotImplementedError
 
     def twin(self, shake: Shake, stream: np.random.Generator) -> "Program":
         """The same program with shaken weights."""

@@ -25,7 +25,7 @@ from rnnparity.cases.generator import generate
 from rnnparity.cases.space import Space
 from rnnparity.cases.values import build
 from rnnparity.harness import assert_equivalent, compare
-from rnnparity.harness.planning.binding.binding import bind
+from rnnparity.harness.binding.binding import bind
 from rnnparity.harness.settings import Settings
 from rnnparity.harness.sides.opening import open_side
 from rnnparity.harness.sides.programs import open_program

@@ -21,8 +21,8 @@ from polygraphy.logger import G_LOGGER
 from zoo_in_keras import ported
 
 from rnnparity.cases.generator import generate
+from rnnparity.harness.binding.binding import bind
 from rnnparity.harness.judging.calls import outcomes
-from rnnparity.harness.planning.binding.binding import bind
 from rnnparity.harness.settings import DEFAULT_CASES, Settings
 from rnnparity.harness.sides.programs import open_program
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from ....cases.case import CELLS, PADDED
 from ....cases.space import Support
 from ...adapter import Entry, Option, load
-from ...trained.layer import Layer
-from ...trained.writing import ACTIVATIONS, Target
+from ...layers.layer import Layer
+from ...layers.writing import ACTIVATIONS, Target
 from ..jax import XLA_OPTIONS
 from ..record import ON_CPU, Format, Framework, ProgramFormat, Runtime, Sample
 from ..tensorflow import KERAS_2

@@ -10,7 +10,7 @@ from typing import Any
 
 import h5py
 
-from ...trained.mending import Mend, NoEdit, changed_arrays, weights_only
+from ...layers.mending import Mend, NoEdit, changed_arrays, weights_only
 from ..numpy.editor import copy_archive
 from .config import STANDARD, entries
 from .file import named_datasets, read_config

@@ -14,7 +14,7 @@ from typing import Any
 import h5py
 
 from ....cases.errors import UsageError
-from ...trained.tensors import Oversized, Tensor, natural
+from ...layers.tensors import Oversized, Tensor, natural
 from ..record import Contents, Source
 from .config import Header, entries, holds_code
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...trained.layer import Layer, Live, Unreadable
-from ...trained.tensors import Found, Tensor
+from ...layers.layer import Layer, Live, Unreadable
+from ...layers.tensors import Found, Tensor
 from ..record import is_instance
 from ..tensorflow import live as tf1
 from . import names

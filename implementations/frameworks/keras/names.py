@@ -9,10 +9,10 @@ from ....cases.dtypes import DTYPES
 from ....cases.forms import from_keras
 from ...conventions.catalogue import in_use
 from ...conventions.switches import Conventions
-from ...trained.assumptions import HARD_SIGMOID_SLOPES
-from ...trained.layer import Layer, Unreadable
-from ...trained.mending import CUDNN_BLOCKS
-from ...trained.tensors import Found, Tensor, Tensors, cell_of, check_alone, check_shapes, coarsest
+from ...layers.assumptions import HARD_SIGMOID_SLOPES
+from ...layers.layer import Layer, Unreadable
+from ...layers.mending import CUDNN_BLOCKS
+from ...layers.tensors import Found, Tensor, Tensors, cell_of, check_alone, check_shapes, coarsest
 from ..record import Contents, Source
 from .config import STANDARD, Header, LayerConfig, entry_for
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from ....cases.dtypes import Array
 from ....cases.problem import Outputs
+from ...layers.tensors import Found, first_sentence
 from ...programs.program import Description, NotWhole, Program, Shake, Tap, TensorSpec, narrowest
 from ...programs.python import as_array, as_outputs, flattened, parameters
-from ...trained.tensors import Found, first_sentence
 from . import live
 from .calls import directions_of
 from .file import read_config

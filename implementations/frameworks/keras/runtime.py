@@ -12,8 +12,8 @@ from ....cases.errors import Unavailable
 from ....cases.forms import to_keras
 from ....cases.problem import Outputs, Problem
 from ...adapter import Run, not_installed
-from ...trained.assumptions import HARD_SIGMOID_SLOPES
-from ...trained.layer import Layer
+from ...layers.assumptions import HARD_SIGMOID_SLOPES
+from ...layers.layer import Layer
 from .calls import directions_of, run_layers
 
 _CLASSES = {"lstm": "LSTM", "gru": "GRU"}

@@ -16,7 +16,7 @@ from ....cases.errors import UsageError, quietly
 from ....cases.layouts import swap_major
 from ....cases.problem import Outputs, Problem
 from ...adapter import Run
-from ...trained.writing import Stack, identifiers, written_dtype
+from ...layers.writing import Stack, identifiers, written_dtype
 from .runtime import Keras
 
 

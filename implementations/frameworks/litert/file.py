@@ -13,8 +13,8 @@ from ....cases.errors import Unavailable
 from ....cases.problem import Weights
 from ...adapter import not_installed
 from ...conventions import Conventions
-from ...trained.layer import Layer, Unreadable
-from ...trained.tensors import Found, Tensor, check_claim, check_shapes
+from ...layers.layer import Layer, Unreadable
+from ...layers.tensors import Found, Tensor, check_claim, check_shapes
 from ..record import Source
 
 _ACTIVATIONS = {0: "identity", 1: "relu", 4: "tanh"}

@@ -10,8 +10,8 @@ import numpy as np
 
 from ....cases.errors import Unavailable
 from ....cases.problem import Outputs
+from ...layers.tensors import natural
 from ...programs.program import Description, Program, Shake, Tap, TapKind, TensorSpec, narrowest
-from ...trained.tensors import natural
 from .file import Graphs, modules
 
 

@@ -1,6 +1,6 @@
 """NumPy's arrays belong to no framework, so the reference runs them."""
 
-from ...trained.writing import ACTIVATIONS, Target
+from ...layers.writing import ACTIVATIONS, Target
 from ..record import Arrays, Format, Framework, Runtime, Sample
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...trained.mending import Mend, changed_arrays, weights_only
+from ...layers.mending import Mend, changed_arrays, weights_only
 from .file import archived
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from ....cases.dtypes import Array
-from ...trained.tensors import BARE, Tensor, Tensors
+from ...layers.tensors import BARE, Tensor, Tensors
 from ..record import Contents, Source
 
 

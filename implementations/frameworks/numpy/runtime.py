@@ -5,9 +5,9 @@ from dataclasses import replace
 from ....cases.layouts import reversed_steps
 from ....cases.problem import Outputs, Problem
 from ...adapter import Run
+from ...layers.layer import Layer
 from ...reference import evaluate
 from ...reference.entry import Reference
-from ...trained.layer import Layer
 
 
 class Equations(Reference):

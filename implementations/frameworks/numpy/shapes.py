@@ -13,8 +13,8 @@ import numpy as np
 from ....cases.forms import from_form, from_onnx, split_bias
 from ....cases.problem import Weights
 from ...conventions.switches import Conventions
-from ...trained.layer import Layer
-from ...trained.tensors import Found, Tensor, Tensors, cell_of, check_shapes, coarsest
+from ...layers.layer import Layer
+from ...layers.tensors import Found, Tensor, Tensors, cell_of, check_shapes, coarsest
 from ..record import Contents, Source
 from . import stored_conventions
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from ....cases.dtypes import Array
 from ...conventions.switches import Conventions
-from ...trained.layer import Layer
-from ...trained.tensors import Found, Tensor
+from ...layers.layer import Layer
+from ...layers.tensors import Found, Tensor
 
 KEY = "rnnparity_conventions"
 

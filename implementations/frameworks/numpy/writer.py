@@ -10,11 +10,11 @@ import numpy as np
 
 from ....cases.problem import Outputs, Problem
 from ...adapter import Run
+from ...layers.layer import all_weights
+from ...layers.layer import stacks as stacks_of
+from ...layers.tensors import Found
+from ...layers.writing import Stack, state_dict
 from ...reference import evaluate
-from ...trained.layer import all_weights
-from ...trained.layer import stacks as stacks_of
-from ...trained.tensors import Found
-from ...trained.writing import Stack, state_dict
 from ..torch.names import find_among
 from . import stored_conventions
 from .file import archived

@@ -5,8 +5,8 @@ import re
 from ....cases.case import CELLS
 from ....cases.space import Support
 from ...adapter import Entry, Option
-from ...trained.layer import Layer
-from ...trained.writing import ACTIVATIONS, Target
+from ...layers.layer import Layer
+from ...layers.writing import ACTIVATIONS, Target
 from ..record import ON_CPU, Format, Framework, ProgramFormat, Runtime, Sample
 
 

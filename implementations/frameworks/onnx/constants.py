@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 
 from ....cases.dtypes import Array
-from ...trained.layer import Unreadable
-from ...trained.tensors import check_claim
+from ...layers.layer import Unreadable
+from ...layers.tensors import check_claim
 from .tensors import load_data
 
 # Each is cheap once its output is known to be small. Nothing here loops, draws or calls out.

@@ -11,7 +11,7 @@ from onnx import numpy_helper
 
 from ....cases.dtypes import DTYPES, Array
 from ....cases.forms import to_onnx
-from ...trained.mending import Mend, NoEdit
+from ...layers.mending import Mend, NoEdit
 from .constants import Scope
 from .file import recurrent_nodes, without_functions
 from .runtime import set_attributes

@@ -11,8 +11,8 @@ import onnx
 from ....cases.forms import from_onnx
 from ....cases.problem import named
 from ...conventions.switches import CANONICAL
-from ...trained.layer import Layer, Unreadable
-from ...trained.tensors import Found, Tensor, cell_of, check_claim, check_shapes
+from ...layers.layer import Layer, Unreadable
+from ...layers.tensors import Found, Tensor, cell_of, check_claim, check_shapes
 from ..record import Source
 from .constants import Scope
 from .tensors import files_beside

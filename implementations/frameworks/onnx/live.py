@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...trained.tensors import Found
+from ...layers.tensors import Found
 
 
 def owns(value: object) -> bool:

@@ -10,8 +10,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ....cases.problem import Outputs
+from ...layers.tensors import Found
 from ...programs.program import Description, Program, Shake, Tap, TensorSpec, narrowest
-from ...trained.tensors import Found
 from .file import only_layers, read_proto, written_by_convert
 from .tensors import graphs, load_whole, stored
 

@@ -7,7 +7,7 @@ from onnx import helper
 
 from ....cases.problem import Outputs, Problem
 from ...adapter import Run
-from ...trained.layer import Layer
+from ...layers.layer import Layer
 from .operators import OnnxOperators, build_model, run_model
 
 

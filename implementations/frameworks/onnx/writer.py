@@ -14,8 +14,8 @@ from onnx import compose
 
 from ....cases.problem import Outputs, Problem
 from ...adapter import Run
-from ...trained.layer import Layer
-from ...trained.writing import Stack, example, identifiers, prefixes
+from ...layers.layer import Layer
+from ...layers.writing import Stack, example, identifiers, prefixes
 from .operators import build_model, inputs_of, open_session
 from .runtime import with_attributes
 

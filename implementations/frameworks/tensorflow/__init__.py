@@ -4,7 +4,7 @@ from ....cases.case import CELLS
 from ....cases.space import Support
 from ...adapter import Entry, Option, Options
 from ...conventions import Conventions
-from ...trained.layer import Layer
+from ...layers.layer import Layer
 from ..record import ON_CPU, Arrays, Format, Framework, ProgramFormat, Runtime, always
 from .checkpoint import find_prefix
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from ....cases.forms import from_fused, split_candidate, to_fused
 from ....cases.problem import Outputs, Problem, named
 from ...adapter import Run
-from ...trained.layer import Layer
+from ...layers.layer import Layer
 from ..recent import Recent
 from ..stacks import by_layer
 

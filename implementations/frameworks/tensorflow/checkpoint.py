@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ....cases.errors import UsageError
-from ...trained.tensors import Tensor, natural
+from ...layers.tensors import Tensor, natural
 from ..record import Contents, Source
 
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"  # ends every name in a TF2 checkpoint

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ...trained.layer import Layer, Unreadable
-from ...trained.tensors import Tensor
+from ...layers.layer import Layer, Unreadable
+from ...layers.tensors import Tensor
 from .names import as_layer
 
 CELLS = ("BasicLSTMCell", "LSTMCell", "GRUCell", "BasicRNNCell")

@@ -11,8 +11,8 @@ from ....cases.dtypes import Array
 from ....cases.forms import from_form, from_fused
 from ....cases.problem import Weights
 from ...conventions.switches import Conventions
-from ...trained.layer import Layer, Unreadable
-from ...trained.tensors import Found, Tensor, check_shapes, coarsest, natural
+from ...layers.layer import Layer, Unreadable
+from ...layers.tensors import Found, Tensor, check_shapes, coarsest, natural
 from ..record import Contents, Source
 
 _KEY = re.compile(

@@ -11,9 +11,9 @@ import tensorflow as tf
 
 from ....cases.dtypes import Array
 from ....cases.problem import Outputs
+from ...layers.tensors import natural
 from ...programs.program import Description, NotWhole, Program, Shake, TensorSpec, narrowest
 from ...programs.python import as_outputs
-from ...trained.tensors import natural
 
 
 def _specs(tensors: dict[str, Any]) -> tuple[TensorSpec, ...]:

@@ -3,8 +3,8 @@
 from ....cases.case import CELLS
 from ....cases.space import Support
 from ...adapter import Entry, Option
-from ...trained.layer import Layer
-from ...trained.writing import Stack, Target
+from ...layers.layer import Layer
+from ...layers.writing import Stack, Target
 from ..record import Arrays, Format, Framework, ProgramFormat, Runtime, Sample, always
 
 _MAGIC = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"  # the number that torch's older format pickles first

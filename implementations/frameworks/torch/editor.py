@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ...trained.mending import Mend, changed_arrays, weights_only
+from ...layers.mending import Mend, changed_arrays, weights_only
 from .file import load_safely, named_tensors
 
 

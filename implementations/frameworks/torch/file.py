@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from ....cases.errors import UsageError, quietly
-from ...trained.tensors import Tensor
+from ...layers.tensors import Tensor
 from ..record import Contents, Source
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from ....cases.problem import TORCH_NAMES, Outputs, Problem, torch_key
-from ...trained.layer import Layer, Live, Unreadable
-from ...trained.tensors import Found
+from ...layers.layer import Layer, Live, Unreadable
+from ...layers.tensors import Found
 from ..record import is_instance
 from .names import find_among
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from ....cases.dtypes import DTYPES
 from ....cases.problem import TORCH_NAMES, Weights
-from ...trained.layer import Layer, Unreadable
-from ...trained.tensors import Found, Tensor, Tensors, cell_of, check_alone, check_shapes, coarsest
+from ...layers.layer import Layer, Unreadable
+from ...layers.tensors import Found, Tensor, Tensors, cell_of, check_alone, check_shapes, coarsest
 from ..record import Contents, Source
 
 _KEY = re.compile(

@@ -13,9 +13,9 @@ import torch
 
 from ....cases.errors import UsageError, quietly
 from ....cases.problem import Outputs
+from ...layers.tensors import Found
 from ...programs.program import Description, Program, Shake, Tap, TensorSpec, narrowest
 from ...programs.python import as_array, as_outputs, call, flattened, parameters
-from ...trained.tensors import Found
 from . import live
 from .devices import device_name, differentiable, may_use_tf32
 from .file import as_tensor

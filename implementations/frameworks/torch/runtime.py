@@ -7,7 +7,7 @@ import torch
 
 from ....cases.problem import Problem
 from ...adapter import Run
-from ...trained.layer import Layer
+from ...layers.layer import Layer
 from .layers import build_layer, run_layer
 
 

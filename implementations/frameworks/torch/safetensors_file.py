@@ -6,7 +6,7 @@ import math
 
 from safetensors import safe_open
 
-from ...trained.tensors import MAX_VALUES, Tensor, check_claim, natural
+from ...layers.tensors import MAX_VALUES, Tensor, check_claim, natural
 from ..record import Contents, Source
 
 _SAFETENSORS_DTYPES = {"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16"}

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ...adapter import Run
-from ...trained.writing import Stack, example, prefixes, state_dict
+from ...layers.writing import Stack, example, prefixes, state_dict
 from .layers import run_layer
 from .runtime import built
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from rnnparity.cases.case import CELLS, Case
-from rnnparity.harness.impact.classifier import Classifier
-from rnnparity.harness.impact.data import Dataset
-from rnnparity.harness.impact.jobs import layer_of, together
+from rnnparity.harness.impact.cells.classifier import Classifier
+from rnnparity.harness.impact.cells.data import Dataset
+from rnnparity.harness.impact.cells.jobs import layer_of, together
 from rnnparity.harness.sides.opening import open_side
 
 

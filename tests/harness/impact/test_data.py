@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from rnnparity.cases.errors import UsageError
-from rnnparity.harness.impact.data import Dataset, split, synthetic
-from rnnparity.harness.impact.user_data import read_dataset
+from rnnparity.harness.impact.cells.data import Dataset, split, synthetic
+from rnnparity.harness.impact.cells.user_data import read_dataset
 
 X = np.random.RandomState(0).randn(40, 5, 3)
 LENGTHS, LABELS = np.arange(40) % 5 + 1, np.arange(40) % 2

@@ -9,8 +9,8 @@ from rnnparity.cases.case import Case
 from rnnparity.cases.layouts import length_mask
 from rnnparity.cases.values import build
 from rnnparity.harness.diagnosis.causes import causes_of
-from rnnparity.harness.impact.jobs import layer_of, together
-from rnnparity.harness.impact.repairs import plan_fixes, repaired
+from rnnparity.harness.impact.cells.jobs import layer_of, together
+from rnnparity.harness.impact.cells.repairs import plan_fixes, repaired
 from rnnparity.harness.sides.side import Side
 from rnnparity.harness.workers.runner import InProcess
 from rnnparity.implementations.conventions.catalogue import CAUSES, GROUPS

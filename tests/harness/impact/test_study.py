@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rnnparity.cases.errors import Unavailable, UsageError
-from rnnparity.harness.impact.study import study
+from rnnparity.harness.impact.cells.study import study
 from rnnparity.harness.settings import Settings
 from rnnparity.reports.impact_terminal import impact_lines
 from rnnparity.reports.terminal import plain

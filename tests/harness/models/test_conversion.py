@@ -22,9 +22,9 @@ from trained import (
 from rnnparity.cases.errors import Unavailable, UsageError
 from rnnparity.harness import check, compare
 from rnnparity.harness.conversion import convert_model
-from rnnparity.implementations.files.reading import read_model
 from rnnparity.implementations.frameworks.numpy import writer as npz_writer
-from rnnparity.implementations.trained.assumptions import Assumptions
+from rnnparity.implementations.layers.assumptions import Assumptions
+from rnnparity.implementations.loading.reading import read_model
 
 pytestmark = [GROUP, pytest.mark.usefixtures("in_tmp_path"), pytest.mark.filterwarnings("ignore")]
 DEEP = {"num_layers": 2, "bidirectional": True}

@@ -10,7 +10,7 @@ import zoo
 from zoo import export, made
 
 from rnnparity.harness import UsageError
-from rnnparity.harness.pricing.run import price
+from rnnparity.harness.impact.models.run import price
 from rnnparity.harness.settings import Settings
 
 pytestmark = pytest.mark.filterwarnings("ignore")

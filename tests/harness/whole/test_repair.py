@@ -14,7 +14,7 @@ from zoo import export, made
 from rnnparity.harness import UsageError, compare
 from rnnparity.harness.repair import repair_file
 from rnnparity.harness.settings import Settings
-from rnnparity.implementations.trained.mending import NoEdit
+from rnnparity.implementations.layers.mending import NoEdit
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

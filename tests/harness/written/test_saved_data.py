@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from rnnparity.harness import UsageError
-from rnnparity.harness.impact.user_data import read_dataset
-from rnnparity.harness.planning.inputs import read_inputs
+from rnnparity.harness.impact.cells.user_data import read_dataset
+from rnnparity.harness.planning.layers.inputs import read_inputs
 
 STREAM = np.random.RandomState(0)
 LENGTHS, LABELS = np.arange(30) % 5 + 1, np.arange(30) % 2

@@ -14,8 +14,8 @@ import pytest
 from trained import GROUP, onnx_model, saved, torch_layer
 
 from rnnparity.cases.errors import Unavailable, UsageError
-from rnnparity.implementations.files.reading import read_model
-from rnnparity.implementations.trained.assumptions import Assumptions
+from rnnparity.implementations.layers.assumptions import Assumptions
+from rnnparity.implementations.loading.reading import read_model
 
 pytestmark = GROUP
 HUGE = (400_000, 100_000)

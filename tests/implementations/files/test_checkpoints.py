@@ -17,8 +17,8 @@ from trained import (
 
 from rnnparity.cases.errors import UsageError
 from rnnparity.harness import compare
-from rnnparity.implementations.files.reading import read_model
-from rnnparity.implementations.trained.assumptions import Assumptions
+from rnnparity.implementations.layers.assumptions import Assumptions
+from rnnparity.implementations.loading.reading import read_model
 
 pytestmark = [GROUP, pytest.mark.filterwarnings("ignore")]
 

@@ -8,8 +8,8 @@ import pytest
 from trained import GROUP, X, as_read, assert_same_outputs, keras_model, keras_output, summary
 
 from rnnparity.cases.errors import UsageError
-from rnnparity.implementations.files.reading import read_model
-from rnnparity.implementations.trained.assumptions import Assumptions
+from rnnparity.implementations.layers.assumptions import Assumptions
+from rnnparity.implementations.loading.reading import read_model
 
 pytestmark = [GROUP, pytest.mark.filterwarnings("ignore")]
 SEQUENCES = {"return_sequences": True}

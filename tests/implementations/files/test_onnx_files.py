@@ -6,8 +6,8 @@ from onnx import TensorProto, helper
 from trained import GROUP, as_read, assert_same_outputs, exported, onnx_model, onnx_output, torch_layer, torch_output
 
 from rnnparity.cases.errors import UsageError
-from rnnparity.implementations.files.reading import read_model
-from rnnparity.implementations.trained.layer import stacks
+from rnnparity.implementations.layers.layer import stacks
+from rnnparity.implementations.loading.reading import read_model
 
 pytestmark = GROUP
 

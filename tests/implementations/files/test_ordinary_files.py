@@ -11,8 +11,8 @@ import pytest
 from trained import GROUP, as_read, assert_same_outputs, exported, randomised, torch_layer, torch_output
 
 from rnnparity.harness import UsageError, assert_equivalent
-from rnnparity.implementations.files.reading import read_model
-from rnnparity.implementations.trained.assumptions import Assumptions
+from rnnparity.implementations.layers.assumptions import Assumptions
+from rnnparity.implementations.loading.reading import read_model
 
 pytestmark = [GROUP, pytest.mark.filterwarnings("ignore")]
 

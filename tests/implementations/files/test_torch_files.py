@@ -5,8 +5,8 @@ import pytest
 from trained import GROUP, as_read, assert_same_outputs, saved, summary, torch_layer, torch_output
 
 from rnnparity.cases.errors import UsageError
-from rnnparity.implementations.files.reading import read_model
-from rnnparity.implementations.trained.assumptions import Assumptions
+from rnnparity.implementations.layers.assumptions import Assumptions
+from rnnparity.implementations.loading.reading import read_model
 
 pytestmark = GROUP
 

@@ -1,0 +1,1 @@
+"""Why a cell departs: switches of the reference are fitted to it."""

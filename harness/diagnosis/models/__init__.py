@@ -1,0 +1,1 @@
+"""Why whole models differ: suspects are tried by experiment."""

@@ -1,0 +1,196 @@
+"""Faults that a whole model shows on its own, when it is called in two ways that should agree."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+
+from ....cases.case import Case
+from ....implementations.programs.calling import Request
+from ....implementations.programs.program import Tap
+from ....reports.result import Cause
+from ...judging.calls import judge
+from ...judging.models.properties import EXPERIMENTS, PADDED, against_itself, holds, is_told_lengths, without_padding
+from ...judging.models.trial import ModelTrial
+from ..causes import plain_cause
+from .fixes import fix_for
+
+
+def cause_of(trial: ModelTrial, side: int, key: str, **changes: object) -> Cause:
+    """With the fix in the words of the side's framework."""
+    own = trial.sides[side]
+    advice = fix_for(key, own)
+    return plain_cause(key, own.label, trial.name, **({"fix": advice} if advice else {}) | changes)
+
+
+def taps_of(trial: ModelTrial, side: int, case: Case) -> list[Tap]:
+    found = trial.sides[side].run(Request("tap", trial.recipe.build(case), trial.callings[side])).found
+    return found if isinstance(found, list) else []
+
+
+def _trains(trial: ModelTrial, side: int) -> bool:
+    return any(tap.kind == "training" for tap in taps_of(trial, side, trial.adapted(trial.space.fit(EXPERIMENTS[0]))))
+
+
+def varies(trial: ModelTrial, side: int) -> Cause | None:
+    if holds(against_itself(trial, side, "plain")) is not False:
+        return None
+    if _trains(trial, side):
+        return cause_of(trial, side, "training-mode")
+    # What cannot be reset may only seem to vary: after the same two calls, a leak gives the same result again.
+    settled = against_itself(trial, side, "after-another")
+    if holds(replace(settled, callings=(settled.callings[1],) * 2).pinned(steps=settled.space.pins.get("steps", 64))):
+        return cause_of(trial, side, "state-leaks-between-calls")
+    return cause_of(trial, side, "nondeterministic")
+
+
+def keeps_state(trial: ModelTrial, side: int) -> Cause | None:
+    if trial.holds_state[side] or holds(against_itself(trial, side, "after-another")) is not False:
+        return None
+    return cause_of(trial, side, "state-leaks-between-calls")
+
+
+def order_matters(trial: ModelTrial, side: int) -> bool:
+    return trial.space.pins.get("steps", 3) < 3 or not holds(against_itself(trial, side, "shuffled"))
+
+
+def recurs_across_rows(trial: ModelTrial, side: int) -> bool:
+    """For a side whose rows affect each other. A layer before the recurrence may still follow the steps."""
+    return not order_matters(trial, side) or _rows_follow_each_other(trial, side)
+
+
+def _rows_follow_each_other(trial: ModelTrial, side: int) -> bool:
+    """Whether a change to one of three rows moves the next row, and never an earlier one."""
+    if "batch" in trial.space.pins:
+        return False
+    problem = trial.recipe.build(trial.adapted(trial.space.fit(EXPERIMENTS[0], batch=4)))
+    before, *changed = (
+        trial.sides[side].run(Request("run", problem.part(rows=np.array(rows)), trial.callings[side])).outputs
+        for rows in ((0, 1, 2), (3, 1, 2), (0, 3, 2))
+    )
+    names = [name for name, array in before.items() if array.shape[1] == 3 and all(name in one for one in changed)]
+    moved = [
+        [any((one[name][:, row] != before[name][:, row]).any() for name in names) for row in range(3)]
+        for one in changed
+    ]
+    return moved == [[True, True, True], [False, True, True]]
+
+
+def mixes_rows(trial: ModelTrial, side: int) -> Cause | None:
+    rows = against_itself(trial, side, "rows")
+    if trial.space.pins.get("batch") == 1:
+        return None
+    if holds(rows) is not False:
+        if not is_told_lengths(trial, side) or holds(rows, PADDED) is not False:
+            return None
+        summary = "has results that depend on the order of a batch's sequences, where their lengths differ"
+        return cause_of(trial, side, "batch-leak", summary=summary, fix="undo the sorting by length on the way out")
+    if trial.precisions[side] == "int8" and holds(replace(rows, precision="int8")):
+        summary = "quantises a batch with one scale, so each sequence's rounding depends on the others"
+        return cause_of(trial, side, "reduced-precision", value="int8", summary=summary)
+    if recurs_across_rows(trial, side):
+        summary = "runs the recurrence across the batch, so that each sequence's results depend on its neighbours"
+        return cause_of(trial, side, "axes-swapped", value="swapped", summary=summary)
+    return cause_of(trial, side, "training-mode" if _trains(trial, side) else "batch-leak")
+
+
+def reads_padding(trial: ModelTrial, side: int) -> Cause | None:
+    if not trial.space.support.lengths or holds(without_padding(trial, side), PADDED) is not False:
+        return None
+    if not is_told_lengths(trial, side) or holds(against_itself(trial, side, "unmasked"), PADDED):
+        return cause_of(trial, side, "lengths-ignored")
+    if holds(against_itself(trial, side, "refilled"), PADDED) is False:
+        both_ways = trial.sides[side].description.bidirectional
+        return cause_of(trial, side, "reverse-over-padding" if both_ways else "lengths-ignored")
+    if _short_rows_are_blank(trial, side):
+        summary = "reads the last step of a padded batch, which is padding for every short sequence"
+        return cause_of(trial, side, "final-state-at-padding", value="last-output", summary=summary)
+    return cause_of(trial, side, "lengths-ignored", summary="has results that depend on the amount of padding")
+
+
+def _short_rows_are_blank(trial: ModelTrial, side: int) -> bool:
+    """Whether part of some output of a short sequence is the same whatever that sequence holds."""
+    own = against_itself(trial, side, "plain")
+    first, second = (judge(own, own.space.fit(PADDED[0], seed=seed)) for seed in (1, 2))
+    short = np.array(first.case.lengths or ()) < first.case.steps
+    same = [
+        first.got[name] == second.got[name] for name in first.got if name in second.got and len(first.got[name]) == 1
+    ]
+    return any(one.shape[1] == len(short) and one[0, short].all() and not one.all() for one in same)
+
+
+def ignores_state(trial: ModelTrial, side: int) -> Cause | None:
+    """For a side that is called frame by frame."""
+    calling = trial.callings[side]
+    own = replace(against_itself(trial, side, "plain"), any_frame=False)
+    if not calling.frame or trial.space.pins.get("steps") == 1:
+        return None
+    if not calling.state:
+        if trial.holds_state[side]:
+            return None
+        summary = "takes one step at a time and has no state, so every step starts from zeros"
+        fix = "export it with its state as further inputs and outputs, and feed that back"
+        return cause_of(trial, side, "initial-state-ignored", value=[], summary=summary, fix=fix)
+    ignored = []
+    for pair in calling.state:
+        without = replace(calling, state=tuple(other for other in calling.state if other != pair))
+        if holds(replace(own, callings=(calling, without))):
+            ignored.append(pair[1])
+    if not ignored:
+        return None
+    summary = f"gives the same results whatever it is given as {' and '.join(ignored)}"
+    return cause_of(trial, side, "initial-state-ignored", value=ignored, summary=summary)
+
+
+def is_causal(trial: ModelTrial, side: int) -> bool | None:
+    """Whether the outputs of the first steps stay when later steps change; nothing if no output has steps."""
+    own = against_itself(trial, side, "other-ending")
+    outcome = judge(own, own.space.fit(EXPERIMENTS[0], steps=8))
+    early = {name: len(array) // 2 for name, array in outcome.got.items() if len(array) > 1}
+    same = [np.array_equal(outcome.got[name][:n], outcome.wanted[name][:n]) for name, n in early.items()]
+    return all(same) if same else None
+
+
+def crossed_states(trial: ModelTrial, side: int) -> list[tuple[Cause, tuple[tuple[str, str], ...]]]:
+    """Each other way to feed the state back, with the cause that it would show."""
+    state = trial.callings[side].state
+    inputs = {one.name: one for one in trial.recipe.inputs}
+    shapes = {feed.name: inputs[feed.source].rest for feed in trial.callings[side].feeds}
+    found = []
+    for order in itertools.islice(itertools.permutations(given for _, given in state), 1, 24):
+        if all(shapes.get(new) == shapes.get(old) for new, (_, old) in zip(order, state)):
+            moved = [(returned, new) for new, (returned, old) in zip(order, state) if new != old]
+            summary = "returns " + " and ".join(f"the next {new} as {returned}" for returned, new in moved)
+            flags = " ".join(f"--state {returned}={new}" for returned, new in moved)
+            fix = (
+                f"return its states in the order that it takes them; or, if that is how you feed them back, add {flags}"
+            )
+            cause = cause_of(trial, side, "state-order", value=dict(moved), summary=summary, fix=fix)
+            found.append((cause, tuple((returned, new) for new, (returned, _) in zip(order, state))))
+    return found
+
+
+def only_size(trial: ModelTrial, side: int) -> tuple[Cause, dict[str, int]] | None:
+    """The one length or batch size at which the trial agrees, if it fails on either side of that."""
+    example = trial.space.fit(EXPERIMENTS[0], **trial.example)
+
+    def status(**sizes: int) -> str:
+        return judge(trial, trial.space.fit(example, **sizes)).status
+
+    pins = {}
+    for name, candidates in (("steps", range(2, 129)), ("batch", range(1, 65))):
+        own = getattr(example, name)
+        if name in trial.space.pins or status(**{name: own + 1}) == status(**{name: own + 2}) == "agreed":
+            continue
+        size = next((n for n in (own, *candidates) if n > (name == "steps") and status(**{name: n}) == "agreed"), None)
+        around = [] if size is None else [status(**{name: n}) for n in (size - 1, size + 1, size + 2) if n > 0]
+        # Many faults vanish at a size of 1, so that counts only if other sizes are refused.
+        if size and "agreed" not in around and (size > 1 or "faulted" in around):
+            pins[name], example = size, trial.space.fit(example, **{name: size})
+    return (fixed_size(trial, side, pins), pins) if pins else None
+
+
+def fixed_size(trial: ModelTrial, side: int, pins: dict[str, int]) -> Cause:
+    sizes = {"steps": "a length of {}", "batch": "a batch of {}"}
+    summary = f"is right only for {' and '.join(sizes[name].format(size) for name, size in pins.items())}"
+    return cause_of(trial, side, "fixed-size", value=pins, summary=summary)

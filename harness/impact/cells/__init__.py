@@ -1,0 +1,1 @@
+"""Two cells: one classifier, trained and served through each."""

@@ -1,0 +1,1 @@
+"""Cells are judged against the reference."""

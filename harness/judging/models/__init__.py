@@ -1,0 +1,1 @@
+"""Whole models have no reference, and are judged against each other."""

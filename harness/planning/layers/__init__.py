@@ -1,0 +1,1 @@
+"""Plans for the recurrent layers of trained models."""

@@ -1,0 +1,209 @@
+"""Each trial in turn: run, judge, explain, shrink, and write down its section."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ...cases.case import GIVEN, MODEL, Case
+from ...cases.generator import MIN_CASES, edge_cases, generate
+from ...implementations.conventions.catalogue import CAUSES, is_allowed
+from ...reports.result import Cause, Section
+from ..diagnosis.causes import as_change_to_b, with_accepted
+from ..diagnosis.cells.explain import Diagnosis, diagnose
+from ..diagnosis.models.location import Trace, trace
+from ..diagnosis.models.wiring import diagnose_whole
+from ..judging.calls import outcomes
+from ..judging.models.trial import ModelTrial
+from ..judging.outcome import Outcome
+from ..judging.shrink import smallest_failure
+from ..judging.tally import Tally
+from ..judging.trial import CellTrial, Trial
+from ..settings import Settings
+from . import corpus, evidence, notes
+
+# Told what is going on, how much of the work is done, and how much there is (0 if unknown).
+Progress: TypeAlias = Callable[[str, int, int], None]
+FRESH_CASES = 100
+
+
+def silent(doing: str, done: int, total: int) -> None:
+    pass
+
+
+def cases_of(trial: Trial, settings: Settings, saved: Sequence[Case] = ()) -> Iterator[Case]:
+    """`saved` cases come from a corpus or a baseline, and run first."""
+    if trial.cases:
+        return iter(trial.cases)
+    return itertools.chain(
+        trial.leading,
+        dict.fromkeys(corpus.applicable(saved, trial.space, settings.strict)),
+        edge_cases(trial.space, settings.seed) if settings.strict and trial.space.cell != MODEL else [],
+        generate(trial.space, max(settings.cases, MIN_CASES), settings.seed),
+    )
+
+
+@dataclass(frozen=True)
+class _Job:
+    settings: Settings
+    saved: list[Case]
+    progress: Progress
+
+
+def examine(
+    trials: Sequence[Trial], settings: Settings, progress: Progress = silent, saved: Sequence[Case] = ()
+) -> list[Section]:
+    """Generated cases run where the user has no inputs, and to find the cause where those show a difference."""
+    job = _Job(settings, [*saved, *(corpus.read_corpus(settings.corpus) if settings.corpus else ())], progress)
+    with threadpool_limits(1), np.errstate(all="ignore"):
+        sections = [_sections(trial.first, job) for trial in trials]
+        needed = [k for k, trial in enumerate(trials) if trial.doubt or not _settled(sections[k])]
+        for k, section in zip(needed, _sections([trials[k] for k in needed], job)):
+            if section.allowed:
+                sections[k] = _sections([with_accepted(one, section.allowed) for one in trials[k].first], job)
+            sections[k].append(section)
+    return list(itertools.chain(*sections))
+
+
+def _settled(sections: list[Section]) -> bool:
+    return bool(sections) and not any(section.differed or section.faulted for section in sections)
+
+
+def _sections(trials: Sequence[Trial], job: _Job) -> list[Section]:
+    return [_conclude(tally, job) for tally in _run(trials, job)]
+
+
+def _run(trials: Sequence[Trial], job: _Job) -> list[Tally]:
+    """One stream of cases for all trials, so that the reference works on while a worker starts."""
+    tallies = [Tally(trial) for trial in trials]
+    stream = ((tally, case) for tally in tallies for case in cases_of(tally.trial, job.settings, job.saved))
+    sent, mirror = itertools.tee(stream)
+    done, total = 0, sum(_total_work(trial, job) for trial in trials)
+    for outcome in outcomes((tally.trial, case) for tally, case in sent):
+        tally, case = next(mirror)
+        tally.add(outcome)
+        done += _work(case)
+        job.progress(_state(tally), done, max(total, done))
+    return tallies
+
+
+def _work(case: Case) -> int:
+    """Roughly in proportion to its time. One long case may take longer than all the others."""
+    return 1000 + case.steps * (10 + case.batch) * max(case.hidden, 20) * case.layers * case.directions // 20
+
+
+def _total_work(trial: Trial, job: _Job) -> int:
+    first = [_work(case) for case in itertools.islice(cases_of(trial, job.settings, job.saved), 2 * FRESH_CASES)]
+    later = 0 if trial.cases else max(0, job.settings.cases - len(first))
+    return sum(first) + later * sum(first[FRESH_CASES:]) // FRESH_CASES
+
+
+def _state(tally: Tally) -> str:
+    """What is known so far."""
+    differed = tally.counts["differed"]
+    return f"{tally.trial.name}: {differed:,} of {tally.cases:,} cases differ" if differed else tally.trial.name
+
+
+def _explained(tally: Tally, job: _Job) -> tuple[Tally, Diagnosis, list[Cause]]:
+    """The tally that decides, the diagnosis without what is allowed, and the allowed causes."""
+    trial, allow = tally.trial, job.settings.allow
+    whole = isinstance(trial, ModelTrial)
+    # A model that raises on some sizes may have one of them baked in.
+    if not trial.explains or not (tally.differing or (tally.counts["faulted"] if whole else tally.may_be_misshapen)):
+        return tally, Diagnosis(), []
+    job.progress(f"{_state(tally)}; looking for the cause", 0, 0)
+    cases = list(itertools.islice(cases_of(trial, job.settings, job.saved), FRESH_CASES))
+    cases += [outcome.case for outcome in tally.differing]
+    diagnosis = _diagnosed(tally, list(dict.fromkeys(cases)))
+    allowed = [cause for cause in diagnosis.fitted if is_allowed(cause.id, allow) and cause not in diagnosis.shared]
+    if not (accepted := allowed + diagnosis.shared):
+        return tally, diagnosis, []
+    (again,) = _run([diagnosis.accept(trial, accepted)], job)
+    left = [cause for cause in diagnosis.causes if not is_allowed(cause.id, allow)]
+    if again.verdict != "equivalent":
+        allowed = [cause for cause in allowed if cause in diagnosis.causes]
+    return again if again.differing or not left else tally, replace(diagnosis, causes=left), allowed
+
+
+def _diagnosed(tally: Tally, cases: list[Case]) -> Diagnosis:
+    trial = tally.trial
+    if isinstance(trial, CellTrial):
+        return diagnose(trial, tally, cases)
+    assert isinstance(trial, ModelTrial)
+    if trial.symptom:
+        return Diagnosis([cause] if (cause := trial.symptom()) else [])
+    return diagnose_whole(trial, tally, cases)
+
+
+def _conclude(tally: Tally, job: _Job) -> Section:
+    tally, diagnosis, allowed = _explained(tally, job)
+    trial, settings, causes = tally.trial, job.settings, diagnosis.causes
+    if isinstance(trial, CellTrial) and len(trial.sides) == 2:
+        causes = [as_change_to_b(cause, trial.sides[0]) for cause in causes]
+    smallest = unexplained = None
+    if tally.differing or tally.faulted:
+        job.progress(f"{_state(tally)}; looking for the smallest", 0, 0)
+        # Leftover state from an earlier case can make any case fail; only a repeated call does so on its own.
+        leaks = any(cause.id == "state-leaks-between-calls" for cause in causes)
+        smallest = smallest_failure(tally, {"twice": True} if leaks else {})
+        # A model that disagrees with itself has shown its cause, and no second model could confirm it.
+        settled = diagnosis.confirmed_on or (isinstance(trial, ModelTrial) and trial.symptom)
+        if tally.differing and trial.explains and not (causes and settled):
+            unexplained = evidence.unexplained(smallest, tally, bool(causes))
+        if tally.differing and settings.corpus and trial.explains and smallest.case.regime != GIVEN:
+            corpus.save(settings.corpus, smallest.case, " vs ".join(side.label for side in trial.sides))
+    verdict, doubts = "different" if causes else tally.verdict, []
+    if verdict == "equivalent" and settings.strict and tally.printed:
+        verdict = "error"
+    elif verdict == "equivalent" and trial.doubt and trial.explains:
+        verdict, doubts = "inconclusive", [f"No case differs, but {trial.doubt}."]
+    elif trial.doubt and unexplained:
+        doubts = [f"{trial.doubt}."]
+    shown, edges = evidence.illustration(tally), notes.edges(tally, settings)
+    traced = _traced(trial, shown, causes)
+    # Where the weights differ, the reference had one side's: the other departs through no fault of its runtime.
+    departs = [] if trial.suspicion else [trial.sides[index].label for index in sorted(tally.departs)]
+    return Section(
+        name=trial.name,
+        cell=trial.space.cell,
+        dtype=trial.space.dtype,
+        verdict=verdict,
+        cases_run=tally.cases,
+        agreed=tally.counts["agreed"],
+        differed=tally.counts["differed"],
+        chaotic=tally.counts["chaotic"],
+        faulted=tally.counts["faulted"],
+        gradients_not_judged=tally.counts["gradients not judged"],
+        departs=departs,
+        causes=causes,
+        allowed=[*allowed, *trial.allowed],
+        confirmed_on=diagnosis.confirmed_on if causes else 0,
+        unexplained=unexplained,
+        smallest_case=evidence.example(trial, smallest) if smallest else None,
+        faults=tally.faults,
+        tensors=tally.tensors,
+        picture=evidence.picture(shown) if shown else None,
+        notes=[*doubts, *notes.notes(tally, diagnosis.shared, edges), *trial.notes],
+        not_covered=trial.not_covered(tally.reached) if trial.explains else [],
+        location=traced.location,
+        stages=traced.stages,
+        stages_of=traced.side,
+        declared=[cause.id for cause in notes.declared(trial)],
+        edges=edges,
+    )
+
+
+def _traced(trial: Trial, shown: Outcome | None, causes: list[Cause]) -> Trace:
+    """Where the outputs of two whole models part."""
+    if not isinstance(trial, ModelTrial) or trial.whose or shown is None:
+        return Trace()
+    if not shown.differing or shown.differing[0].startswith("d_"):
+        return Trace()
+    traced = trace(trial, shown.case)
+    if traced.location and traced.location.where == "after" and any(CAUSES[c.id].shows_with for c in causes):
+        # A layer that runs on over the padding has passed through the right values too.
+        return replace(traced, location=None)
+    return traced
