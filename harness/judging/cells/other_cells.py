@@ -7,8 +7,8 @@ from ....cases.problem import Outputs, Problem
 from ....implementations.programs.program import Shake
 from ...sides.side import Side
 from ..envelope import Expectation
-from ..shaking import Shaking, expect_whole
 from ..outcome import Outcome
+from ..shaking import Shaking, expect_whole
 
 
 def expect_of_another_cell(side: Side, problem: Problem, outcome: Outcome) -> Expectation:

@@ -16,8 +16,8 @@ from ....reports.result import Cause
 from ...workers.runner import Failure, Reply
 from ..diff import gaps
 from ..outcome import Outcome
-from ..trial import Trial
 from ..shaking import Shaking, expect_whole
+from ..trial import Trial
 
 _MAX_VALUES = 4_000_000  # in the inputs of a generated case
 _FRAMES = (1, 3, 0)  # steps in a call, by the case's seed, where a streaming model takes any number

@@ -73,7 +73,7 @@ def find_layers(model: Any) -> Found:
             found.add(part.name, (), _keras_layers, part.name, part)
         elif _is_recurrent(part):
             for loop in directions_of(part):
-                for k, cell in enumerate(_cells(getattr(loop, "cell", loop))):
+                for k, cell in enumerate(cells_of(getattr(loop, "cell", loop))):
                     found.add(f"{loop.name}.cell_{k}", (), _in_stack, k, loop, cell)
         elif not holds_layers(part):
             found.skip_if_recurrent(part.name, part)
@@ -102,10 +102,10 @@ def _keras_layers(name: str, layer: Any) -> list[Layer]:
     ]
 
 
-def _cells(cell: Any) -> list[Any]:
+def cells_of(cell: Any) -> list[Any]:
     if not _package(cell, *_STACKS):
         return [cell]
-    return [one for inner in getattr(cell, "cells", None) or cell._cells for one in _cells(inner)]
+    return [one for inner in getattr(cell, "cells", None) or cell._cells for one in cells_of(inner)]
 
 
 def _in_stack(index: int, loop: Any, cell: Any) -> Layer:
