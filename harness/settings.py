@@ -10,6 +10,7 @@ from ..cases.dtypes import DTYPES
 from ..cases.errors import UsageError, one_of
 from ..cases.space import Pins, parse_pins
 from ..implementations.conventions.catalogue import CAUSES
+from ..implementations.data.reading import arguments_of, taken_apart
 
 DEFAULT_CASES = 100
 MAX_CASES = 1_000_000
@@ -31,7 +32,7 @@ class Settings:
     inputs: Path | None = None  # model files: the user's own inputs
     assume: tuple[str, ...] = ()  # model files: conventions that the file does not record
     scope: str | None = None  # whole or layers; if it is not given, whole wherever that can be done
-    data: object = None  # whole models: a path, an array, or a tuple or dict of arrays
+    data: object = None  # whatever `open_data` takes
     bind: tuple[str, ...] = ()  # whole models: A_NAME=B_NAME; a user's cell: NAME=ROLE or NAME=VALUE
     state: tuple[str, ...] = ()  # whole models: OUTPUT=INPUT
     trust: bool = False  # files that can run code may be loaded
@@ -55,6 +56,8 @@ class Settings:
             if isinstance(listed, Mapping) and name in ("bind", "state", "python"):
                 listed = [f"{key}={value}" for key, value in listed.items()]
             object.__setattr__(self, name, (listed,) if isinstance(listed, str) else tuple(listed))
+        if len(arguments := arguments_of(self.data)) == 1:
+            object.__setattr__(self, "data", arguments[0])
         for cause in self.allow:
             one_of("cause", cause, CAUSES)
         one_of("layout", self.layout or "time-major", ("time-major", "batch-major"))
@@ -71,6 +74,10 @@ class Settings:
                 raise UsageError(f"{name}={value!r} is out of range: use a whole number from {low} to {high:,}.")
         if self.timeout is not None and not (math.isfinite(self.timeout) and 0 < self.timeout <= 86_400):
             raise UsageError(f"timeout={self.timeout} is out of range: use a number of seconds up to 86,400.")
+
+    @property
+    def data_files(self) -> list[Path]:
+        return [taken_apart(argument)[1] for argument in arguments_of(self.data)]
 
     def for_side(self, index: int) -> "Settings":
         chosen = {side.lower(): interpreter for side, interpreter in self.pairs("python")}

@@ -34,7 +34,7 @@ def check(
     settings = Settings(
         cases=cases, seed=seed, layout=layout, timeout=timeout, case=case, data=data, trust=trust, **listed
     )
-    files = ReportFiles(json, html, junit, inputs=(model, model.rpartition(":")[0], data))
+    files = ReportFiles(json, html, junit, inputs=(model, model.rpartition(":")[0], *settings.data_files))
     with progress_bar() as progress:
         result = run_check(model, settings, progress)
     files.finish(result, check_lines(result))

@@ -84,7 +84,7 @@ def _run(a: str, b: str, paths: tuple[Path | None, Path | None, Path | None], **
 
     settings = Settings(**chosen)
     files = ReportFiles(
-        *paths, inputs=(a, b, a.rpartition(":")[0], b.rpartition(":")[0], settings.inputs, chosen["data"])
+        *paths, inputs=(a, b, a.rpartition(":")[0], b.rpartition(":")[0], settings.inputs, *settings.data_files)
     )
     with progress_bar() as progress:
         result = run_comparison(a, b, settings, progress)

@@ -1,5 +1,6 @@
 """`rnnparity impact`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,12 +14,6 @@ _Before = Annotated[
     Argument(metavar="A", help="What the model was built on: a name or file.py:function. Or the model itself."),
 ]
 _After = Annotated[str | None, Argument(metavar="B", help="What replaces it.")]
-_Data = Annotated[
-    Path | None,
-    Option(
-        "--data", metavar="F.npz", help="Your inputs and labels. For two cells: x [N, T, I], lengths [N], labels [N]."
-    ),
-]
 _Metric = Annotated[str | None, Option("--metric", metavar="M", help="Two models: auc, accuracy or mse.")]
 _Updates = Annotated[int | None, Option("--updates", metavar="N", help="Batches to train on (60 to 240 by default).")]
 
@@ -26,7 +21,7 @@ _Updates = Annotated[int | None, Option("--updates", metavar="N", help="Batches 
 def impact(
     a: _Before = None,
     b: _After = None,
-    data: _Data = None,
+    data: o.Data = None,
     cell: o.Cell = None,
     dtype: o.Dtype = None,
     updates: _Updates = None,
@@ -60,17 +55,21 @@ def impact(
     from ..settings import Settings
 
     sides = STORY if a is None else ("reference", a) if b is None else (a, b)
-    listed: dict[str, Any] = {"pins": pin, "bind": bind, "state": state, "padding": padding}
+    listed: dict[str, Any] = {"pins": pin, "bind": bind, "state": state, "padding": padding, "data": data}
     settings = Settings(cell, dtype, seed=seed, layout=layout, timeout=timeout, trust=trust, **listed)
-    files = ReportFiles(json, html, inputs=(data, *sides, *(side.rpartition(":")[0] for side in sides)))
+    files = ReportFiles(json, html, inputs=(*settings.data_files, *sides, *(side.rpartition(":")[0] for side in sides)))
     record: Cost | Impact
     with progress_bar() as progress:
-        if cost := None if cell or dtype or updates else price(*sides, data, metric, settings, progress):
+        if (
+            cost := None
+            if cell or dtype or updates
+            else price(*sides, Path(data[0]) if data else None, metric, settings, progress)
+        ):
             record, lines = cost, cost_lines(cost)
         elif metric or state:
             raise UsageError("--metric and --state are for two whole models, such as model.py:net model.onnx.")
         else:
-            studied = study(*sides, settings, data, updates, progress)
+            studied = study(*sides, replace(settings, data=None), settings.data, updates, progress)
             record, lines = studied, impact_lines(studied)
     try:
         files.write(record)

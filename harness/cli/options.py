@@ -24,7 +24,14 @@ Python = Annotated[
     list[str] | None, Option("--python", metavar="SIDE=PATH", help="Run side a or b in another interpreter.")
 ]
 Scope = Annotated[str | None, Option("--scope", metavar="S", help="Models: whole, or only their recurrent layers.")]
-Data = Annotated[Path | None, Option("--data", metavar="F.npz", help="Whole models: your inputs, by name or in order.")]
+Data = Annotated[
+    list[str] | None,
+    Option(
+        "--data",
+        metavar="[NAME=]F",
+        help="Your examples: .npz, .npy, .pt, .safetensors, .h5, .csv, .wav or a folder. Repeat it for several inputs.",
+    ),
+]
 Bind = Annotated[
     list[str] | None,
     Option("--bind", metavar="A=B", help="Pair inputs of two models; or give a cell's parameter a role or a value."),
@@ -36,7 +43,7 @@ Allow = Annotated[list[str] | None, Option("--allow", metavar="CAUSE", help="Acc
 Strict = Annotated[bool, Option("--strict", help="Let length 0 and NaN in the padding decide the verdict.")]
 Timeout = Annotated[float | None, Option("--timeout", metavar="S", help="Seconds that a side may take for a case.")]
 Corpus = Annotated[Path | None, Option("--corpus", metavar="DIR", help="Save failures here, and replay them first.")]
-Inputs = Annotated[Path | None, Option("--inputs", metavar="F.npz", help="Layers: run them on your own x.")]
+Inputs = Annotated[Path | None, Option("--inputs", metavar="F", help="Layers: run them on your own x.")]
 Assume = Annotated[
     list[str] | None,
     Option("--assume", metavar="KEY=VALUE", help="Model files: a convention that is not recorded."),

@@ -20,6 +20,7 @@ class Dataset:
     x: Array  # [N, T, I]
     lengths: Array  # [N], from 1 to T
     labels: Array  # [N], true for the positive class
+    notes: tuple[str, ...] = ()  # how the user's files were read
 
     def __len__(self) -> int:
         return len(self.labels)

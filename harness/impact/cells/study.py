@@ -3,13 +3,13 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ....cases.case import Case
 from ....cases.errors import UsageError
+from ....implementations.data.reading import open_data
 from ....reports.impact import FORMAT, DataSummary, Impact, Model
 from ....reports.result import Comparison
 from ...pipeline import carry_out
@@ -40,18 +40,18 @@ def study(
     a: object,
     b: object,
     settings: Settings,
-    path: Path | None = None,
+    source: object = None,
     updates: int | None = None,
     progress: Progress = silent,
 ) -> Impact:
-    """What replacing A with B costs, on the data at `path` or on generated data."""
+    """What replacing A with B costs, on the data that `source` gives, or on generated data."""
     _check_request((a, b), settings, updates)
     stream, pins = np.random.RandomState(settings.seed), settings.pins
-    data = (
-        read_dataset(path, settings.padding)
-        if path
-        else synthetic(stream, pins.get("steps", STEPS), pins.get("input", FEATURES))
-    )
+    if source is None:
+        name, data = "synthetic", synthetic(stream, pins.get("steps", STEPS), pins.get("input", FEATURES))
+    else:
+        given = open_data(source)
+        name, data = given.name, read_dataset(given, settings.padding)
     _check_sizes(data, settings)
     with contextlib.ExitStack() as stack, threadpool_limits(1), np.errstate(all="ignore"):
         sides = told_apart([stack.enter_context(open_side(spec, settings)) for spec in (a, b)])
@@ -84,8 +84,8 @@ def study(
         sides=infos,
         seed=settings.seed,
         data=DataSummary(
-            name=str(path or "synthetic"),
-            synthetic=path is None,
+            name=name,
+            synthetic=source is None,
             sequences=len(data),
             held_out=len(plan.held_out),
             positives=int(data.labels.sum()),
@@ -103,7 +103,7 @@ def study(
         ),
         runs=runs,
         fixes=fixes,
-        notes=[*notes, *roles.notes, *_caveats(plan, attempts, runs[0].low)],
+        notes=[*notes, *roles.notes, *data.notes, *_caveats(plan, attempts, runs[0].low)],
         comparison=comparison,
     )
 

@@ -1,13 +1,14 @@
 """Reading and checking the user's own data."""
 
-from pathlib import Path
-
 import numpy as np
 
 from ....cases.dtypes import Array
 from ....cases.errors import UsageError
 from ....cases.padding import right_padded
-from ....implementations.loading.arrays import by_meaning, numbered, read_arrays
+from ....implementations.data.names import by_meaning, numbered
+from ....implementations.data.parts import some
+from ....implementations.data.reading import open_data
+from ....implementations.data.sequences import sequences
 from .data import Dataset
 
 MIN_PER_CLASS = 10
@@ -16,18 +17,17 @@ _SAVE = "np.savez(path, x=x, lengths=lengths, labels=labels)"
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-def read_dataset(path: Path, padding: str | None = None) -> Dataset:
+def read_dataset(source: object, padding: str | None = None) -> Dataset:
     """From `x` [N, T, I], `labels` [N] and, if there are any, `lengths` [N]. The larger label is the positive class."""
-
-    def choose(names: list[str]) -> dict[str, str]:
-        chosen = by_meaning(names)
-        if missing := [name for name in ("x", "labels") if name not in chosen]:
-            held = ", ".join(names[:10]) or "none"
-            raise UsageError(f"{path} has no array named {' or '.join(missing)}; it has {held}. Write it with {_SAVE}.")
-        return {meaning: name for meaning, name in chosen.items() if meaning in ("x", "lengths", "labels")}
-
-    arrays = read_arrays(path, choose, _SAVE)
-    x, given, (labels, texts) = arrays["x"], arrays.get("lengths"), numbered(arrays["labels"])
+    data = open_data(source)
+    chosen = by_meaning(data.arrays)
+    if missing := [name for name in ("x", "labels") if name not in chosen]:
+        raise UsageError(
+            f"{data.name} has no array named {' or '.join(missing)}; it has {some(list(data.arrays))}. "
+            f"Write it with {_SAVE}, or add --data {missing[0]}=FILE."
+        )
+    x, given = sequences(data, chosen, True, padding)
+    labels, texts = numbered(data.column(chosen["labels"]))
     try:
         _check_shapes(x, given, labels)
         if given is not None:
@@ -36,9 +36,11 @@ def read_dataset(path: Path, padding: str | None = None) -> Dataset:
         x, labels = x.swapaxes(0, 1), labels.ravel()
         _check_values(x, labels, texts)
     except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
+        raise UsageError(f"{data.name}: {error}") from None
     lengths = np.full(len(x), x.shape[1]) if lengths is None else lengths
-    return Dataset(x[:, : lengths.max()].astype(np.float64), lengths, labels == labels.max())
+    used = [chosen[meaning] for meaning in ("x", "lengths", "labels") if meaning in chosen]
+    x = x[:, : lengths.max()].astype(np.float64)
+    return Dataset(x, lengths, labels == labels.max(), (data.use(used), *data.notes))
 
 
 def _check_shapes(x: Array, lengths: Array | None, labels: Array) -> None:

@@ -12,22 +12,27 @@ from ....cases.inputs import UserInputs
 from ....cases.layouts import swap_major
 from ....cases.padding import right_padded
 from ....cases.problem import Problem
+from ....implementations.data.names import by_meaning
+from ....implementations.data.reading import open_data
+from ....implementations.data.sequences import sequences
 from ....implementations.layers.layer import Layer
-from ....implementations.loading.arrays import by_meaning, read_arrays
 from ....implementations.reference import evaluate
-
-_SAVE = "numpy.savez(F, x=...)"
 
 
 def read_inputs(path: Path, batch_major: bool, padding: str | None) -> tuple[UserInputs, list[str]]:
     """The data, and the names of the arrays that mean nothing here."""
-    arrays, ignored = _arrays(path)
-    x, axes = arrays["x"], "[B, T, I]" if batch_major else "[T, B, I]"
+    data = open_data(path)
+    names = by_meaning(data.arrays) if len(data.arrays) > 1 else {"x": next(iter(data.arrays))}
+    if "x" not in names:
+        raise UsageError(f"{path} has no array named x; it holds {', '.join(data.arrays)}. Use numpy.savez(F, x=...).")
+    used = [name for meaning, name in names.items() if meaning not in ("labels", "mask")]
+    x, lengths = sequences(data, names, batch_major, padding)
+    x, axes = x.astype(float), "[B, T, I]" if batch_major else "[T, B, I]"
     if x.ndim not in (2, 3) or not x.size:
         raise UsageError(f"x in {path} has shape {x.shape}. Save it as {axes}, or as [T, I] for one sequence.")
     x = x[:, None] if x.ndim == 2 else swap_major(x) if batch_major else x
     steps, batch = x.shape[:2]
-    if (lengths := arrays.get("lengths")) is not None:
+    if lengths is not None:
         if lengths.shape not in ((batch,), (batch, 1)):
             hint = f"Is x {'time-major' if batch_major else 'batch-major (--layout batch-major)'}?"
             hint = hint if lengths.shape == (steps,) else "Give one length for each."
@@ -39,24 +44,12 @@ def read_inputs(path: Path, batch_major: bool, padding: str | None) -> tuple[Use
         x, lengths = right_padded(x, lengths, padding)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
-    states = {name: a[None] if a.ndim == 2 else a for name in ("h0", "c0") if (a := arrays.get(name)) is not None}
+    states = {name: data.numbers(names[name]).astype(float) for name in ("h0", "c0") if name in names}
+    states = {name: array[None] if array.ndim == 2 else array for name, array in states.items()}
     for name, array in (states | {"x": x}).items():
         if not np.isfinite(array).all():
             raise UsageError(f"{name} in {path} holds NaN or infinity, on which no two runtimes agree. Remove them.")
-    return UserInputs(x, lengths, **states), ignored
-
-
-def _arrays(path: Path) -> tuple[dict[str, Array], list[str]]:
-    ignored: list[str] = []
-
-    def choose(names: list[str]) -> dict[str, str]:
-        chosen = {"x": names[0]} if len(names) == 1 else {k: n for k, n in by_meaning(names).items() if k != "labels"}
-        if "x" not in chosen:
-            raise UsageError(f"{path} has no array named x; it holds {', '.join(names) or 'no arrays'}. Use {_SAVE}.")
-        ignored.extend(name for name in names if name not in chosen.values())
-        return chosen
-
-    return {name: np.array(a, np.float64) for name, a in read_arrays(path, choose, _SAVE).items()}, ignored
+    return UserInputs(x, lengths, **states), [name for name in data.arrays if name not in used]
 
 
 def distributed(data: UserInputs, layers: Sequence[Layer], path: Path) -> dict[Layer, UserInputs]:

@@ -60,7 +60,7 @@ def test_files_that_are_no_whole_archive_are_refused(tmp_path):
     whole = path.read_bytes()
     np.save(single, X)
     for content, message in [
-        (b"", "is no npz file"),
+        (b"", "is empty"),
         (single.getvalue(), "no array named labels"),
         (whole[:500], "cut short"),
         (whole[:500] + b"damage" + whole[506:], "damaged"),

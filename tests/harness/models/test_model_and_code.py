@@ -102,7 +102,7 @@ def test_own_inputs_with_lengths_and_states_still_get_a_cause():
     ("arrays", "message"),
     [
         ({"a": X, "b": X}, "no array named x; it holds a, b"),
-        ({"x": X[0, 0]}, r"has shape \(3,\)"),
+        ({"x": X[None]}, r"has shape \(1, 6, 2, 3\)"),
         ({"x": X[:0]}, r"has shape \(0, 2, 3\)"),
         ({"x": X[..., :2]}, "2 features on its last axis, and the layers take 3"),
         ({"x": X * np.nan}, "NaN or infinity"),
