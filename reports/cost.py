@@ -38,6 +38,15 @@ class Moved(msgspec.Struct, frozen=True, kw_only=True):
     flipped: bool
 
 
+class Shift(msgspec.Struct, frozen=True, kw_only=True):
+    """How far one output of B lies from A's, over all its values."""
+
+    output: str
+    mean: Number  # of the distance
+    largest: Number
+    correlation: float | None  # none if either side is constant
+
+
 class Cost(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", tag="cost"):
     format: int
     sides: Annotated[list[SideInfo], msgspec.Meta(min_length=2, max_length=2)]
@@ -52,3 +61,5 @@ class Cost(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", tag="cos
     repaired: list[str]  # the causes that were undone
     notes: list[str]
     comparison: Comparison
+    reading: str = ""  # the output, the labels, the metric, and what was left out
+    shifts: list[Shift] = []
