@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from ..cases.case import PADDED, REGIMES
+from ..cases.case import MODEL, PADDED, REGIMES
 from ..cases.forms import FORMS
 from .result import Comparison, Link, Location, Recognised, Section
 
@@ -23,6 +23,25 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def output(name: str) -> str:
+    """Exporters leave outputs with a bare number for a name, which would read as a value."""
+    return f'output "{name}"' if name.isdecimal() else name
+
+
+def coverage(section: Section) -> str:
+    """For example "97 of 100 cases of lstm in float32 judged, on y, h"."""
+    judged = section.agreed + section.differed
+    text = counted(section.cases_run, "case")
+    if judged < section.cases_run:
+        text = f"{judged:,} of {text}"
+    if section.cell != MODEL:
+        text += f" of {section.cell}"
+    text += f" in {section.dtype} judged"
+    if section.tensors:
+        text += f", on {', '.join(output(row.name) for row in section.tensors)}"
+    return text
 
 
 def condition(name: str, least: int | str) -> str:

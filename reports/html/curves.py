@@ -1,11 +1,12 @@
 """The line charts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ..impact import Impact, Run
 from ..impact_words import short_name
 from ..result import Picture
+from ..words import output
 from .scales import BOTTOM, LEFT, RIGHT, Scale, decades, indices, linear
 
 
@@ -17,10 +18,18 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class Dot:
+    style: str
+    x: float
+    y: float
+
+
+@dataclass(frozen=True)
 class Chart:
     x: Scale
     y: Scale
     curves: list[Curve]
+    dots: Sequence[Dot] = ()
 
 
 def _points(x: Scale, y: Scale, pairs: Iterable[tuple[float, float]]) -> str:
@@ -30,10 +39,10 @@ def _points(x: Scale, y: Scale, pairs: Iterable[tuple[float, float]]) -> str:
 def gap_chart(picture: Picture, threshold: float) -> Chart:
     gaps, envelopes = picture.gap_by_step, picture.envelope_by_step
     limits = [threshold * envelope for envelope in envelopes]
-    x, y = indices("step", len(gaps)), decades(f"gap in {picture.tensor}", [*gaps, *envelopes, *limits])
+    x, y = indices("step", len(gaps)), decades(f"gap in {output(picture.tensor)}", [*gaps, *envelopes, *limits])
 
     def across(values: list[float]) -> str:
-        """Level out to both edges, so that a single step is a line too."""
+        """Level out to both edges."""
         ends = [(x.low, value) for value in values[:1]], [(x.high, value) for value in values[-1:]]
         return _points(x, y, [*ends[0], *enumerate(values), *ends[1]])
 
@@ -44,6 +53,19 @@ def gap_chart(picture: Picture, threshold: float) -> Chart:
         Curve("gap", "unfixed" if over else "baseline", across(gaps)),
     ]
     return Chart(x, y, curves)
+
+
+def sequence_chart(picture: Picture, threshold: float) -> Chart:
+    """For an output that has no steps."""
+    gaps = picture.gaps[0]
+    x, y = indices("sequence", len(gaps)), decades("gap, in envelopes", [*gaps, 1, threshold])
+    limit, one = (_points(x, y, [(x.low, level), (x.high, level)]) for level in (threshold, 1))
+    curves = [
+        Curve(f"up to {threshold:g} envelopes", "area", f"{LEFT},{BOTTOM} {limit} {RIGHT},{BOTTOM}"),
+        Curve("one envelope", "guide", one),
+    ]
+    dots = [Dot("unfixed" if gap > threshold else "baseline", x.x(k), y.y(gap)) for k, gap in enumerate(gaps)]
+    return Chart(x, y, curves, dots)
 
 
 def run_style(run: Run) -> str:

@@ -149,6 +149,19 @@ def test_a_gap_that_is_no_number_is_drawn_at_infinity(view, records):
     assert {point.split(",")[1] for point in chart.locator(".unfixed").first.get_attribute("points").split()} == {"10"}
 
 
+def test_an_output_without_steps_is_drawn_by_sequence_and_called_an_output(view, records):
+    (section,) = records["different"].sections
+    picture = replace(section.picture, tensor="88", gaps=[[0.3, 900.0, 4e4]], lengths=[])
+    tensors = [replace(section.tensors[0], name="88")]
+    section = replace(section, cell="model", picture=picture, tensors=tensors)
+    page = view(replace(records["different"], sections=[section]))
+    assert page.locator("figcaption").all_inner_texts() == ['Gap in output "88" for each sequence']
+    assert (page.locator(".dot.baseline").count(), page.locator(".dot.unfixed").count()) == (1, 2)
+    assert 'cases in float32 judged, on output "88".' in page.inner_text("body")
+    single = replace(section, picture=replace(picture, gaps=[[900.0]]))
+    assert view(replace(records["different"], sections=[single])).locator("figure").count() == 0
+
+
 def test_an_inconclusive_run_leads_with_its_notes_and_counts_only_what_was_judged(view, records):
     section = replace(records["equivalent"].sections[0], cases_run=10, agreed=1, chaotic=9, notes=["Too few count."])
     page = view(replace(records["equivalent"], verdict="inconclusive", sections=[section]))
