@@ -20,7 +20,9 @@ _SAMPLE = 60  # rows that tell the table's form
 _CELLS_AT_ONCE = 100_000
 _SEPARATORS = "\t;|,"  # the comma last, since beside another it is a decimal mark
 _MISSING = ("", "na", "n/a", "#n/a", "null", "none")
-_ID = re.compile(r"|id|index|idx|unnamed: 0|file_?(name)?", re.IGNORECASE)
+_ID = re.compile(r"|id|index|idx|unnamed: 0|file_?(name)?|time(stamp)?|date(time)?", re.IGNORECASE)
+
+_TOTALS = ("total", "totals", "sum")
 
 _Row = tuple[int, list[str]]  # its line, and its cells
 
@@ -172,6 +174,8 @@ def _values(block: list[_Row], form: _Form, path: Path) -> Array:
                 f"Line {line} of {path} has {len(cells)} cells, and others have {form.width}. "
                 "Remove that line, or save sequences of different lengths in a file each."
             )
+        if form.numbers and cells[0].strip(" :").lower() in _TOTALS:
+            raise UsageError(f"Line {line} of {path} has {cells[0]!r}, so it is no example or step. Remove that line.")
         values[place] = [_value(cells[k], form, path, line) for k in form.numbers]
     return values
 
