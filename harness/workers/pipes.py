@@ -1,15 +1,44 @@
-"""Tasks on a pipe. Large weights that the last task held too, as a trained model's are, are sent only once."""
+"""Messages on a pipe, whose ends may have different versions of NumPy.
+
+Large weights that the last task held too, as a trained model's are, are sent only once.
+"""
 
 import pickle
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, Literal
 
+import numpy as np
+
+from ...cases.dtypes import Array
 from ...cases.problem import Weights
 
 _LARGE = 2**17  # values
 
 
-class _Pickler(pickle.Pickler):
+class Portable(pickle.Pickler):
+    """NumPy's own pickles name private modules, which differ between its versions."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return _scalar, (np.asarray(value),)
+        if not isinstance(value, np.ndarray):
+            return NotImplemented
+        if value.dtype.kind in "OT" or not value.size:
+            return _from_items, (value.ravel().tolist(), value.dtype if not value.size else object, value.shape)
+        order: Literal["C", "F"] = "F" if np.isfortran(value) else "C"
+        data = pickle.PickleBuffer(np.asarray(value).ravel(order).view(np.uint8))
+        return np.ndarray, (value.shape, value.dtype, data, 0, None, order)
+
+
+def _scalar(array: Array) -> Any:
+    return array[()]
+
+
+def _from_items(items: list[Any], dtype: Any, shape: tuple[int, ...]) -> Array:
+    return np.fromiter(items, dtype).reshape(shape) if items else np.empty(shape, dtype)
+
+
+class _Pickler(Portable):
     known: dict[int, Weights]
     met: dict[int, Weights]
 

@@ -13,7 +13,7 @@ from dataclasses import replace
 from ...cases.errors import Unavailable, UsageError
 from ...implementations.adapter import make_adapter
 from ...implementations.programs.program import NotWhole
-from .pipes import read_tasks
+from .pipes import Portable, read_tasks
 from .runner import Introduction, attempt, describe
 
 _GROWTH = 4  # times its size after the first call; compilers keep something of every shape that they have seen
@@ -48,7 +48,7 @@ def serve() -> None:
     os.dup2(printed.fileno(), 1)
 
     def send(message: object) -> None:
-        pickle.dump(message, replies, pickle.HIGHEST_PROTOCOL)
+        Portable(replies, pickle.HIGHEST_PROTOCOL).dump(message)
         replies.flush()
 
     def take_printed() -> str:

@@ -1,18 +1,22 @@
 """A side in another interpreter."""
 
+import io
 import json
 import os
+import pickle
 import shlex
 import subprocess
 import sys
 import venv
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from portfile import write_port
 
 from rnnparity.harness import UsageError, assert_equivalent, compare
+from rnnparity.harness.workers.pipes import Portable
 
 MODEL = """
 import numpy as np
@@ -66,6 +70,48 @@ def test_what_goes_wrong_there_is_said(bare, tmp_path):
     Path("needy.py").write_text("import scipy\n")
     with pytest.raises(UsageError, match="scipy"):
         compare("needy.py:f", python={"a": bare})
+
+
+@pytest.fixture(scope="session")
+def numpy_1(pytestconfig):
+    """An environment with nothing but the oldest NumPy that a worker can have. It is installed once, and kept."""
+    folder = pytestconfig.cache.mkdir("numpy-1.26.0")
+    python = folder / "bin/python"
+    venv.create(folder, symlinks=True)
+    install = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-compile", "numpy==1.26.0"]
+    subprocess.run(install, check=True, capture_output=True)
+    return str(python)
+
+
+def test_arrays_reach_numpy_1_and_come_back(numpy_1, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    port = write_port(tmp_path, first="assert np.__version__ == '1.26.0'", gates="f = f + 1")
+    assert [cause.id for cause in compare(port, python={"a": numpy_1}, cases=10).causes] == ["forget-bias"]
+    Path("m.py").write_text(MODEL)
+    options = {"data": np.ones((2, 5, 4), "float32"), "python": {"b": numpy_1}, "cases": 10}
+    assert assert_equivalent("m.py:net", "m.py:net", **options).scope == "whole"
+    assert compare("m.py:net", "m.py:other", **options).verdict == "different"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        np.arange(24.0).reshape(2, 3, 4).T,
+        np.arange(24).reshape(2, 3, 4)[:, ::-2, 1],
+        np.broadcast_to(np.float16(2), (3, 2)),
+        np.arange(3).astype(ml_dtypes.bfloat16),
+        np.zeros((0, 3), bool),
+        np.array(1 + 2j),
+        np.array([[b"a", "text"]], object),
+        np.array(["a", "text"]),
+        np.float32(0.1),
+    ],
+)
+def test_no_message_names_a_private_module_of_numpy(value):
+    Portable(stream := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
+    back = pickle.loads(stream.getvalue())
+    assert b"core" not in stream.getvalue()
+    assert (type(back), back.dtype, back.shape, back.tolist()) == (type(value), value.dtype, value.shape, value.tolist())
 
 
 def test_an_adapter_runs_in_another_interpreter():
