@@ -8,7 +8,6 @@ import re
 import types
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -18,22 +17,25 @@ import torch
 from ....cases.errors import UsageError, quietly
 from ...layers.tensors import Tensor
 from ..record import Contents, Source
+from . import unpickling
+
+_SAFE_FROM = "2.10"  # before it, a crafted file gets past weights_only=True (CVE-2025-32434, CVE-2026-24747)
 
 
 def open_torch(source: Source) -> Contents:
     return Contents({name: as_tensor(tensor) for name, tensor in named_tensors(load_safely(source.path))})
 
 
-def load_safely(path: Path, mapped: bool = True) -> object:
-    mapped &= zipfile.is_zipfile(path)
-    if mapped:
-        with zipfile.ZipFile(path) as archive:
-            mapped = all(member.compress_type == zipfile.ZIP_STORED for member in archive.infolist())
+def _on_cpu(storage: Any, place: str) -> Any:
+    return storage
+
+
+def load_safely(path: Path, mapped: bool = True, placing: unpickling.Placing = _on_cpu) -> object:
+    """`placing` is told of each storage, with the device that it was saved from."""
     try:
-        with quietly(), _admitting_plain_data(), path.open("rb") as stream:
-            # torch picks another loader for a path that ends in .safetensors, whatever the file holds.
-            mapped &= path.suffix != ".safetensors"
-            return torch.load(path if mapped else stream, map_location="cpu", weights_only=True, mmap=mapped)
+        if torch.__version__ < _SAFE_FROM:
+            return unpickling.load(path, _plain_data(), placing)
+        return _load_weights_only(path, mapped, placing)
     except pickle.UnpicklingError as error:
         if not (needed := re.search(r"GLOBAL (\S+)|Unsupported operand", str(error))):
             raise
@@ -49,18 +51,25 @@ def load_safely(path: Path, mapped: bool = True) -> object:
         ) from None
 
 
-def _admitting_plain_data() -> AbstractContextManager[object]:
-    """What training scripts save beside the weights. Making any of it runs no code from the file."""
-    if torch.__version__ < "2.6":  # an old torch
-        return nullcontext()
-    makers: list[Any] = [np.float64(0).__reduce__()[0], np.zeros(0).__reduce__()[0]]
-    # NumPy 2 has moved them, and files have either name.
-    named = [(one, f"numpy.{core}.multiarray.{one.__name__}") for one in makers for core in ("core", "_core")]
+def _load_weights_only(path: Path, mapped: bool, placing: unpickling.Placing) -> object:
+    # torch picks another loader for a path that ends in .safetensors, whatever the file holds.
+    mapped &= zipfile.is_zipfile(path) and path.suffix != ".safetensors"
+    if mapped:
+        with zipfile.ZipFile(path) as archive:
+            mapped = all(member.compress_type == zipfile.ZIP_STORED for member in archive.infolist())
+    admitted = [(one, name) for name, one in _plain_data().items()]
+    with quietly(), torch.serialization.safe_globals(admitted), path.open("rb") as stream:
+        return torch.load(path if mapped else stream, map_location=placing, weights_only=True, mmap=mapped)
+
+
+def _plain_data() -> dict[str, Any]:
+    """What training scripts save beside the weights, by its name in a pickle. Making it runs no code from the file."""
     dtypes = {type(np.dtype(code)) for code in "?bhilqBHILQefdU"}
     records = argparse.Namespace, types.SimpleNamespace, pathlib.PosixPath, datetime.datetime, datetime.timedelta
-    admitted: AbstractContextManager[object]
-    admitted = torch.serialization.safe_globals([*named, np.ndarray, np.dtype, *dtypes, *records])
-    return admitted
+    named: dict[str, Any] = {f"{one.__module__}.{one.__name__}": one for one in (np.ndarray, np.dtype, *dtypes, *records)}
+    makers: list[Any] = [np.float64(0).__reduce__()[0], np.zeros(0).__reduce__()[0]]
+    # NumPy 2 has moved them, and files have either name.
+    return named | {f"numpy.{core}.multiarray.{one.__name__}": one for one in makers for core in ("core", "_core")}
 
 
 def named_tensors(held: object, name: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, Any]]:
