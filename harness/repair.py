@@ -1,7 +1,7 @@
 """`repair`: edit a copy of B where its layers depart from A's, compare the copy with A, and only then keep it."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import numpy as np
 from ..cases.dtypes import UNIT_ROUNDOFF
 from ..cases.errors import Unavailable, UsageError
 from ..implementations.adapter import load
-from ..implementations.frameworks.record import Format
+from ..implementations.frameworks.record import ON_CPU, Format
 from ..implementations.layers.layer import Layer
 from ..implementations.layers.mending import Mend, NoEdit
 from ..implementations.layers.tensors import NoLayers, coarsest
@@ -25,6 +25,8 @@ from .planning.models import plan_programs
 from .running.examination import Progress, silent
 from .settings import Settings
 from .sides.detection import is_model
+from .sides.opening import FRAMEWORK_TIMEOUT
+from .workers.worker import Worker
 
 _LAYER_CASES = 30
 
@@ -46,10 +48,12 @@ def repair_file(
     """What was done, line by line. Raises `NoEdit` where B cannot be made to match A."""
     _check_output(a, b, out, force)
     try:
-        with replacing(out) as draft:
+        with replacing(out, like=_editable(b)[0]) as draft:
             repair = mended_copy(a, b, draft, settings, progress)
             if not repair.mends:
                 raise _NothingToMend
+            progress("loading the result", 0, 0)
+            _check_loads(b, draft, settings)
             check_replaceable(out, force)
     except _NothingToMend:
         return [f"{b} already matches {a}, so nothing was written.", *_verification(repair.comparison, a)]
@@ -75,6 +79,24 @@ def mended_copy(a: str, b: str, draft: Path, settings: Settings, progress: Progr
         head = f"With {undone} undone, {b} still does not match {a}." if mends else "The recurrent layers agree."
         raise NoEdit(f"{head} {_remaining(comparison)}".replace(result, b))
     return Repair(causes, mends, comparison)
+
+
+def _check_loads(b: str, draft: Path, settings: Settings) -> None:
+    """Whoever could load B must be able to load the result. B itself may need its owner's classes."""
+    path, format = _editable(b)
+    failure = format.loader and _failure_to_load(format, draft, settings)
+    if failure and not _failure_to_load(format, path, settings):
+        raise NoEdit(f"The mended copy of {b} matches, but its framework does not load it. {failure}")
+
+
+def _failure_to_load(format: Format, path: Path, settings: Settings) -> str:
+    options = {"loader": format.loader, "path": path, "trust": settings.trust}
+    with closing(Worker(".loading.ordinary:Loaded", options, ON_CPU, FRAMEWORK_TIMEOUT)) as worker:
+        try:
+            worker.introduction()
+        except Unavailable as error:
+            return str(error)
+    return ""
 
 
 def _editable(b: str) -> tuple[Path, Format]:

@@ -2,8 +2,9 @@
 
 import contextlib
 import os
-import secrets
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -27,8 +28,8 @@ def check_writable(*paths: Path | None) -> None:
             if not path.parent.is_dir():
                 raise UsageError(f"Cannot write {path}: there is no folder {path.parent}. Create it first.")
             if not _is_stream(path):
-                (draft := _draft(path.resolve())).touch()
-                draft.unlink()
+                with _drafting(path.resolve()) as draft:
+                    draft.touch()
         except OSError as error:
             raise _refusal(path, error) from None
 
@@ -42,9 +43,11 @@ def check_replaceable(out: Path, force: bool) -> None:
         raise UsageError(f"{out} exists. Choose another name, or add --force to overwrite it.")
 
 
-def _draft(path: Path) -> Path:
-    # The suffix stays, because some frameworks choose a format by it.
-    return path.with_name(f".{secrets.token_hex(4)}.{path.name[-100:]}")
+@contextlib.contextmanager
+def _drafting(path: Path) -> Iterator[Path]:
+    """The same name in a private folder beside it. Frameworks choose a format by the name, and name further files."""
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent, ignore_cleanup_errors=True) as folder:
+        yield Path(folder, path.name)
 
 
 def _refusal(path: Path, error: OSError) -> UsageError:
@@ -52,17 +55,32 @@ def _refusal(path: Path, error: OSError) -> UsageError:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write to, which becomes `path` only if the block ends well."""
-    draft = _draft(path.resolve())
+def replacing(path: Path, like: Path | None = None) -> Iterator[Path]:
+    """A draft to write to, which becomes `path` only if the block ends well. What is written beside it moves with it.
+
+    A file that is replaced keeps its mode, and a new one gets that of `like`.
+    """
+    target = path.resolve()
     try:
-        yield draft
-        os.replace(draft, path.resolve())
+        with _drafting(target) as draft:
+            yield draft
+            model = target if target.exists() else like
+            companions = [file for file in draft.parent.iterdir() if file != draft]
+            for file in (*companions, draft):
+                if model:
+                    _copy_permissions(model, file)
+                os.replace(file, target.with_name(file.name))
     except OSError as error:
         raise _refusal(path, error) from None
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+
+
+def _copy_permissions(model: Path, file: Path) -> None:
+    # Only root may give a file away, and some file systems have neither owners nor modes.
+    with contextlib.suppress(OSError, AttributeError):
+        os.chown(file, -1, model.stat().st_gid)
+        os.chown(file, model.stat().st_uid, -1)
+    with contextlib.suppress(OSError):
+        shutil.copymode(model, file)
 
 
 def write_whole(path: Path, content: str | bytes) -> None:

@@ -14,6 +14,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        signal.signal(signal.SIGHUP, _hang_up)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
@@ -29,6 +31,12 @@ def main() -> None:
         import traceback
 
         _fail(f"{traceback.format_exc()}This is a fault in rnnparity itself. Please report it.", 3)
+
+
+def _hang_up(number: int, frame: object) -> None:
+    """The terminal was closed. Its shell may say so again, which must not interrupt the cleaning up."""
+    signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def _fail(message: str, code: int) -> None:

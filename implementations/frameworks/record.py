@@ -61,7 +61,10 @@ class Format:
     locate: Callable[[Path], Path | None] = lambda path: None  # for a format of several files: the path to open
     needs: tuple[str, ...] = ()
     runtime: str = ""  # runs every layer in it, whoever's names they have
-    edit: str = ""  # "module:function" that takes a path, a draft and `Mend` records, and writes the mended copy
+    # "module:function" that takes a path, a draft from `replacing` and `Mend` records, and writes the mended copy.
+    edit: str = ""
+    # "module:function" that takes a path and `--trust`, and loads the file as its users do, if `open` does less.
+    loader: str = ""
 
 
 @dataclass(frozen=True)

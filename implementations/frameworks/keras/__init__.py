@@ -105,6 +105,7 @@ _ENTRIES = (
     ),
 )
 _EDIT = ".frameworks.keras.editor:edit"
+_LOADER = ".frameworks.keras.loader:load_ordinarily"
 _OPEN = ".frameworks.keras.file:open_keras"
 _X64 = {"KERAS_X64_MODE": "explicit_x64"}
 FRAMEWORK = Framework(
@@ -119,6 +120,7 @@ FRAMEWORK = Framework(
             lambda file: file.head.startswith(b"\x89HDF"),
             needs=("h5py",),
             edit=_EDIT,
+            loader=_LOADER,
         ),
         Format(
             "Keras archive",
@@ -127,6 +129,7 @@ FRAMEWORK = Framework(
             lambda file: "model.weights.h5" in file.members or _is_archive(file),
             needs=("h5py",),
             edit=_EDIT,
+            loader=_LOADER,
         ),
         Format("Keras folder", (), _OPEN, locate=_as_folder, needs=("h5py",)),
         Format("sharded Keras", (), ".frameworks.keras.file:open_sharded", _is_index, needs=("h5py",)),

@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 
+from ....cases.dtypes import Array
 from ...layers.mending import Mend, NoEdit, changed_arrays, weights_only
 from ..numpy.editor import copy_archive
-from .config import STANDARD, entries
+from .config import STANDARD, LayerConfig, entries
 from .file import named_datasets, read_config
+from .slots import slots_of
 
 _WEIGHTS = "model.weights.h5"
 
@@ -25,10 +28,11 @@ def edit(path: Path, draft: Path, mends: Sequence[Mend]) -> None:
         weights_only(mends, "a file of weights")
     for mend in reconfigured:
         _configure(config, mend)
+    listed = list(entries(config)) if config else []
     if h5py.is_hdf5(path):
         shutil.copyfile(path, draft)
         with h5py.File(draft, "r+") as file:
-            _mend_weights(file, mends)
+            _mend_weights(file, mends, listed)
             if reconfigured:
                 file.attrs["model_config"] = json.dumps(config)
         return
@@ -37,7 +41,7 @@ def edit(path: Path, draft: Path, mends: Sequence[Mend]) -> None:
             raise NoEdit(f"{path} holds its weights in shards. Save it without max_shard_size.")
         weights = Path(archive.extract(_WEIGHTS, folder))
         with h5py.File(weights, "r+") as file:
-            _mend_weights(file, mends)
+            _mend_weights(file, mends, listed)
         replaced = {"config.json": json.dumps(config).encode()} if reconfigured else {}
         copy_archive(path, draft, replaced | {_WEIGHTS: weights.read_bytes()})
 
@@ -58,12 +62,26 @@ def _configure(config: Any, mend: Mend) -> None:
                 entry.config.update(options[key])
 
 
-def _mend_weights(file: Any, mends: Sequence[Mend]) -> None:
+def _mend_weights(file: Any, mends: Sequence[Mend], listed: Sequence[LayerConfig]) -> None:
     datasets = dict(named_datasets(file))
-    for key, array in changed_arrays(mends, {key: dataset.shape for key, dataset in datasets.items()}).items():
+    changed = changed_arrays(mends, {key: dataset.shape for key, dataset in datasets.items()})
+    writes = []
+    for key, array in changed.items():
         old = datasets[key]
         values = array.astype("bfloat16").view(old.dtype) if old.dtype.kind == "V" else array.astype(old.dtype)
-        # A GRU's bias changes its shape with the place of the reset gate.
-        name, attributes = old.name, dict(old.attrs)
-        del file[name]
-        file.create_dataset(name, data=values).attrs.update(attributes)
+        writes.append((old, values))
+        # A GRU has one row of biases or two, by the place of its reset gate. The first row has the gradient of both.
+        if values.shape != old.shape:
+            for slot in slots_of(key, file, listed):
+                writes.append((slot, np.broadcast_to(np.atleast_2d(slot[()])[0], values.shape)))
+    for dataset, values in writes:
+        _write(file, dataset, values)
+
+
+def _write(file: Any, dataset: Any, values: Array) -> None:
+    if values.shape == dataset.shape:
+        dataset[...] = values
+        return
+    name, attributes = dataset.name, dict(dataset.attrs)
+    del file[name]
+    file.create_dataset(name, data=values).attrs.update(attributes)

@@ -4,7 +4,7 @@ import functools
 import json
 import re
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,7 @@ import h5py
 from ....cases.errors import UsageError
 from ...layers.tensors import Oversized, Tensor, natural
 from ..record import Contents, Source
-from .config import Header, entries, holds_code
+from .config import Header, LayerConfig, entries, holds_code
 
 _VARIABLE = re.compile(r"(?P<cell>.*\bcell(/cells/[^/]+)?)/vars/(?P<index>[012])")
 _OLD_CONTAINER = "_layer_checkpoint_dependencies"
@@ -56,9 +56,13 @@ def open_keras(source: Source) -> Contents:
     index = path / "model.weights.json"
     files = _shards(index) if index.exists() else [index.with_suffix(".h5")]
     contents = _contents(files, Header(version, listed), opened)
-    # An archive names its groups by class, so only the config has the model's order.
-    ordered = {key: one for entry in listed for key, one in contents.tensors.items() if key.startswith(entry.path)}
-    return replace(contents, tensors=ordered | dict(contents.tensors))
+    return replace(contents, tensors=in_config_order(contents.tensors, listed))
+
+
+def in_config_order(tensors: Mapping[str, Any], listed: Sequence[LayerConfig]) -> dict[str, Any]:
+    """An archive names its groups by class, so only the config has the model's order."""
+    ordered = {key: one for entry in listed for key, one in tensors.items() if key.startswith(entry.path)}
+    return ordered | dict(tensors)
 
 
 def open_sharded(source: Source) -> Contents:

@@ -25,5 +25,6 @@ def edit(path: Path, draft: Path, mends: Sequence[Mend]) -> None:
 
 def copy_archive(path: Path, draft: Path, replaced: Mapping[str, bytes]) -> None:
     with zipfile.ZipFile(path) as source, zipfile.ZipFile(draft, "w") as copy:
+        copy.comment = source.comment
         for member in source.infolist():
             copy.writestr(member, replaced.get(member.filename) or source.read(member))

@@ -59,6 +59,7 @@ FRAMEWORK = Framework(
             _is_model,
             needs=("onnx",),
             edit=".frameworks.onnx.editor:edit",
+            loader=".frameworks.onnx.loader:load_ordinarily",
         ),
     ),
     runtimes={"onnx": Runtime(".frameworks.onnx.runtime:OnnxRuntime", ("onnxruntime", "onnx"), ("float32",))},

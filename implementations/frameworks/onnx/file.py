@@ -15,7 +15,7 @@ from ...layers.layer import Layer, Unreadable
 from ...layers.tensors import Found, Tensor, cell_of, check_claim, check_shapes
 from ..record import Source
 from .constants import Scope
-from .tensors import files_beside
+from .tensors import files_beside, subgraphs
 
 _DEFAULT_ACTIVATIONS = {"LSTM": ["sigmoid", "tanh", "tanh"], "GRU": ["sigmoid", "tanh"], "RNN": ["tanh"]}
 _PLAIN = ("sigmoid", "tanh", "relu", "softsign")
@@ -71,13 +71,16 @@ def only_layers(model: Any) -> bool:
     return written_by_convert(model) or all(node.op_type in _DEFAULT_ACTIVATIONS for node in model.graph.node)
 
 
+def is_recurrent(node: Any) -> bool:
+    return bool(re.search(r"LSTM|GRU|RNN", node.op_type) and node.input)
+
+
 def recurrent_nodes(graph: Any, scope: Scope) -> Iterator[tuple[Any, Scope]]:
     for node in graph.node:
-        if re.search(r"LSTM|GRU|RNN", node.op_type) and node.input:
+        if is_recurrent(node):
             yield node, scope
-        for attribute in node.attribute:
-            for inner in [attribute.g] if attribute.HasField("g") else attribute.graphs:
-                yield from recurrent_nodes(inner, scope.inner(inner))
+        for inner in subgraphs(node):
+            yield from recurrent_nodes(inner, scope.inner(inner))
 
 
 def _traced(name: str, scope: Scope, operators: Sequence[str]) -> tuple[str, list[Any]]:
