@@ -29,8 +29,18 @@ _DEFAULTS = {f"{library}_NUM_THREADS": "1" for library in _ONE_THREAD} | {
     "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false",
 }
 _GONE = object()
-# After most errors of CUDA, every later call in the process fails too.
-_SPOILS_CUDA = re.compile(r"cuda|cublas|execution.failed|internal.?error", re.IGNORECASE)
+# After a kernel has failed on a GPU, every later call in the process fails too. A refused argument does no such harm.
+_FAILED_KERNELS = (
+    "CUDA error",  # torch, and the driver
+    "CUDA_ERROR_",  # JAX and TensorFlow
+    "cudaError",  # CuPy and other bindings
+    r"\[CUDA\]",  # Triton
+    "CUDA failure",  # ONNX Runtime
+    "STATUS_(EXECUTION_FAILED|INTERNAL_ERROR|MAPPING_ERROR)",  # cuDNN and cuBLAS
+    "illegal memory access",
+    "^raised InternalError",  # TensorFlow
+)
+_SPOILS_CUDA = re.compile("|".join(_FAILED_KERNELS))
 # Gives another interpreter these very modules, and none of the packages that are installed beside them.
 _START = """
 import runpy, sys, types

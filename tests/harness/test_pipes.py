@@ -71,3 +71,9 @@ def test_it_runs_without_what_windows_lacks(cli, tmp_path):
 def test_a_worker_is_replaced_after_an_error_of_cuda(cli, tmp_path):
     spoilt = "os.spoilt = getattr(os, 'spoilt', 0) or len(x) > 200; assert not os.spoilt, 'CUDA error'"
     assert "1 of 10 cases failed to run" in cli("compare", write_port(tmp_path, first=spoilt), *QUICK).stdout
+
+
+def test_an_error_that_only_mentions_cuda_costs_no_worker(cli, tmp_path):
+    refusing = "open(f'{os.getpid()}.pid', 'w').close(); assert len(x) < 5, 'wrong size for a tensor on cuda:0'"
+    assert "failed to run" in cli("compare", write_port(tmp_path, first=refusing), *QUICK).stdout
+    assert len(list(tmp_path.glob("*.pid"))) == 1
