@@ -3,7 +3,13 @@
 from collections.abc import Collection, Mapping
 
 import numpy as np
-from hypothesis import strategies as st
+
+try:
+    from hypothesis import strategies as st
+except ModuleNotFoundError:
+    raise ModuleNotFoundError(
+        "rnnparity.strategies needs Hypothesis. Run: pip install 'rnnparity[hypothesis]'", name="hypothesis"
+    ) from None
 
 from .cases.case import CELLS
 from .cases.dtypes import DTYPES
