@@ -12,13 +12,12 @@ FEATURES = {
     "state": "there is an initial state",
     "bias": "there are biases",
 }
+_UNPRINTABLE = ("Cc", "Cf", "Cs", "Cn", "Zl", "Zp")  # Unicode's categories
 
 
 def printable(text: str) -> str:
-    """With escapes in place of control characters, so that users' text cannot steer a terminal or break XML."""
-    return "".join(
-        ascii(c)[1:-1] if c != "\n" and unicodedata.category(c) in ("Cc", "Cf", "Cs", "Cn") else c for c in text
-    )
+    """With escapes for control characters, so that users' text cannot start a line, steer a terminal or break XML."""
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _UNPRINTABLE else c for c in text)
 
 
 def counted(count: int, noun: str) -> str:

@@ -30,7 +30,7 @@ def main() -> None:
         # Python would exit with 1, which means "different".
         import traceback
 
-        _fail(f"{traceback.format_exc()}This is a fault in rnnparity itself. Please report it.", 3)
+        _fail("This is a fault in rnnparity itself. Please report it.", 3, traceback.format_exc())
 
 
 def _hang_up(number: int, frame: object) -> None:
@@ -39,8 +39,9 @@ def _hang_up(number: int, frame: object) -> None:
     raise KeyboardInterrupt
 
 
-def _fail(message: str, code: int) -> None:
+def _fail(message: str, code: int, details: str = "") -> None:
     from ...reports.words import printable
 
-    print(f"error: {printable(message)}", file=sys.stderr)
+    for line in (*details.splitlines(), f"error: {message}"):
+        print(printable(line), file=sys.stderr)
     sys.exit(code)

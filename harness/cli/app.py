@@ -6,11 +6,17 @@ import typer
 from typer.core import TyperGroup
 
 from . import check, compare, cudnn, gpu, impact, listing, matrix, models, probes, report
+from .help import GroupedOptions
 
 # By group: each command's name, its code, what it is for, and an example.
 COMMANDS: dict[str, list[tuple[str, Any, str, str]]] = {
     "Find a fault": [
-        ("compare", compare.compare, "Are two models or cells the same? Why not?", "model.py:net model.onnx"),
+        (
+            "compare",
+            compare.compare,
+            "Are two models or cells the same? Why not?",
+            "model.py:net model.onnx --data x.npz",
+        ),
         ("check", check.check, "Does one model agree with itself?", "model.py:net --data x.npz --layout batch-major"),
         ("replay", compare.replay, "Run one case of a report again.", "c1.lstm.float32.t1b1i1h1.s0 port.py:lstm"),
         ("probes", probes.app, "Test code that is not Python, through files.", "write folder --cell lstm"),
@@ -75,4 +81,4 @@ for _commands in COMMANDS.values():
         if isinstance(_code, typer.Typer):
             app.add_typer(_code, name=_name, epilog=_epilog)
         else:
-            app.command(_name, epilog=_epilog)(_code)
+            app.command(_name, cls=GroupedOptions if _name == "compare" else None, epilog=_epilog)(_code)

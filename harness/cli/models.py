@@ -29,7 +29,8 @@ def inspect(model: ModelFile, assume: o.Assume = None, json: o.Json = None) -> N
         raise UsageError(f"--json {json} would overwrite the model. Give the report a name of its own.")
     _quieten_tensorflow()
     files = ReportFiles(json)
-    record = inspect_model(model, assume or ())
+    with progress_bar(f"reading {model}"):
+        record = inspect_model(model, assume or ())
     files.write(record)
     show(inspection_lines(record))
 
@@ -49,7 +50,8 @@ def convert(
 
     _quieten_tensorflow()
     inputs = [name for name, wanted in (("state", with_state), ("lengths", with_lengths)) if wanted]
-    done, *details = convert_model(model, out, to, assume or (), force, inputs)
+    with progress_bar(f"writing and verifying {out}"):
+        done, *details = convert_model(model, out, to, assume or (), force, inputs)
     show([[("Done", "bold green"), f"  {done}"], *([f"  {line}"] for line in details)])
 
 

@@ -37,9 +37,9 @@ def write(
     from ..settings import Settings
 
     pins: Any = pin
-    count = write_probes(
-        folder, Settings(cell, dtype, cases, seed, layout, pins, strict=strict), form, added or [], dropped or []
-    )
+    settings = Settings(cell, dtype, cases, seed, layout, pins, strict=strict)
+    with progress_bar(f"writing {folder}"):
+        count = write_probes(folder, settings, form, added or [], dropped or [])
     show(
         [
             [f"Wrote {count} probes to {folder}. Run 0000.in to {count - 1:04}.in in order, in one process."],

@@ -1,34 +1,62 @@
-"""A progress bar on a terminal, and nothing in a pipe."""
+"""A progress bar on a terminal, for a command that has taken two seconds; and nothing in a pipe."""
 
 import contextlib
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator
+from datetime import timedelta
+from typing import Any
+
+_DELAY = 2.0  # seconds
+
+
+class _Bar:
+    def __init__(self, doing: str) -> None:
+        self._state = doing, 0, 0
+        self._started = time.monotonic()
+        self.finished = threading.Event()
+
+    def update(self, doing: str, done: int, total: int) -> None:
+        self._state = doing, done, total
+
+    def show(self) -> None:
+        """In a thread of its own, so that it also appears while a framework is being imported."""
+        if self.finished.wait(_DELAY):
+            return
+        from rich.console import Console
+        from rich.live import Live
+
+        live = Live(console=Console(stderr=True), transient=True, get_renderable=self._line, redirect_stdout=False)
+        with contextlib.suppress(OSError), live:  # the terminal may be closed
+            self.finished.wait()
+
+    def _line(self) -> Any:
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        from ...reports.words import printable
+
+        doing, done, total = self._state
+        share = f"{done / total:4.0%}" if total else ""
+        elapsed = timedelta(seconds=int(time.monotonic() - self._started))
+        line = Table.grid(padding=(0, 1))
+        line.add_row(Text(printable(doing)), ProgressBar(total or None, done, width=30), share, str(elapsed))
+        return line
 
 
 @contextlib.contextmanager
-def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+def progress_bar(doing: str = "starting") -> Iterator[Callable[[str, int, int], None]]:
     """Yields a function of what is going on, how much is done, and the total (0 if unknown)."""
+    bar = _Bar(doing)
     if not sys.stderr.isatty():
-        yield lambda doing, done, total: None
+        yield bar.update
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
-    from ...reports.words import printable
-
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-    )
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        # A task that has had a total cannot be without one again.
-        counted, endless = bar.add_task("", visible=False), bar.add_task("starting", total=None)
-
-        def update(doing: str, done: int, total: int) -> None:
-            bar.update(counted, description=printable(doing), completed=done, total=total or 1, visible=bool(total))
-            bar.update(endless, description=printable(doing), visible=not total)
-            bar.tasks[counted].finished_time = None
-
-        yield update
+    thread = threading.Thread(target=bar.show, daemon=True)
+    thread.start()
+    try:
+        yield bar.update
+    finally:
+        bar.finished.set()
+        thread.join()

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from .progress import progress_bar
+
 
 def report(
     result: Annotated[Path, typer.Argument(metavar="RESULT.json", help="Written by --json.")],
@@ -22,4 +24,5 @@ def report(
 
     kinds = Comparison | Check | Cost | Impact | Matrix | GpuRun
     record = read_json(result, kinds, "a result of compare, check, impact, matrix or gpu", FORMAT)
-    ReportFiles(html=html, inputs=(result,)).write(record)
+    with progress_bar(f"writing {html}"):
+        ReportFiles(html=html, inputs=(result,)).write(record)

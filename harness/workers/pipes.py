@@ -26,7 +26,7 @@ class Portable(pickle.Pickler):
         if value.dtype.kind in "OT" or not value.size:
             return _from_items, (value.ravel().tolist(), value.dtype if not value.size else object, value.shape)
         order: Literal["C", "F"] = "F" if np.isfortran(value) else "C"
-        data = pickle.PickleBuffer(np.asarray(value).ravel(order).view(np.uint8))
+        data = pickle.PickleBuffer(np.asarray(value).ravel(order).view(np.uint8).data)
         return np.ndarray, (value.shape, value.dtype, data, 0, None, order)
 
 

@@ -1,12 +1,14 @@
 import json
 import os
 import pty
+import re
 import shlex
 import subprocess
 import sys
 from importlib import metadata
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from conftest import COMMAND
 from portfile import write_port
@@ -124,16 +126,44 @@ def test_users_text_stays_text(cli, tmp_path):
     assert "<b>" in ElementTree.parse(tmp_path / "r.xml").find(".//error").text
 
 
-def test_a_terminal_gets_a_progress_bar_and_colour(tmp_path):
+def on_a_terminal(folder, *command):
     ours, theirs = pty.openpty()
-    command = [COMMAND, "compare", write_port(tmp_path), "--cases", "30"]
-    child = subprocess.Popen(command, cwd=tmp_path, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"})
+    child = subprocess.Popen(command, cwd=folder, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"})
     os.close(theirs)
     shown = b""
     with open(ours, "rb", buffering=0) as terminal, pytest.raises(OSError):
         while True:
             shown += terminal.read(4096)
-    assert child.wait() == 0 and "━" in shown.decode() and b"32mEQUIVALENT" in shown
+    assert child.wait() == 0
+    return shown.decode()
+
+
+def test_a_terminal_gets_a_progress_bar_and_colour(tmp_path):
+    port = write_port(tmp_path, first="time.sleep(2.5 * (len(x) == 260))")
+    shown = on_a_terminal(tmp_path, COMMAND, "compare", port, "--cases", "10")
+    assert "━" in shown and "32mEQUIVALENT" in shown
+
+
+def test_quick_work_gets_no_progress_bar(tmp_path):
+    code = "from rnnparity.harness.cli.progress import progress_bar\nwith progress_bar() as tell: tell('work', 1, 2)"
+    assert on_a_terminal(tmp_path, sys.executable, "-P", "-c", code) == ""
+
+
+@pytest.mark.parametrize("command", ["inspect m.npz", "convert m.npz out.npz"])
+@pytest.mark.sampled(2)
+def test_a_command_that_counts_nothing_shows_progress_too(tmp_path, command):
+    np.savez(tmp_path / "m.npz", weight_ih_l0=np.ones((8, 2)), weight_hh_l0=np.ones((8, 2)))
+    slow_disk = "import sys, time; waits = [3]; slow = lambda event, args: event == 'open' and 'm.npz' in str(args[0])"
+    code = f"{slow_disk}\nsys.addaudithook(lambda *seen: slow(*seen) and waits and time.sleep(waits.pop()))"
+    code += "\nfrom rnnparity.harness.cli import main; main()"
+    assert "━" in on_a_terminal(tmp_path, sys.executable, "-P", "-c", code, *command.split())
+
+
+def test_the_options_of_compare_are_in_groups(cli):
+    groups = dict(re.findall(r"^(\w[\w ]+):\n((?:  .*\n)+)", cli("compare", "--help").stdout, re.MULTILINE))
+    options = {title: re.findall(r"^  (--[\w-]+)", rows, re.MULTILINE) for title, rows in groups.items()}
+    assert list(options)[:2] == ["Arguments", "Most often needed"] and len(options["Most often needed"]) == 5
+    assert options["Others"] == ["--help"]
 
 
 @pytest.mark.parametrize(
@@ -153,3 +183,9 @@ def test_imports_stay_light(statement, absent):
         [sys.executable, "-P", "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
     assert not set(loaded) & set(absent.split())
+
+
+def test_strategies_say_how_to_get_hypothesis():
+    code = "import sys; sys.modules['hypothesis'] = None; from rnnparity import compare; import rnnparity.strategies"
+    done = subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True)
+    assert done.stderr.strip().endswith("Run: pip install 'rnnparity[hypothesis]'")

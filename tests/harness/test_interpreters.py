@@ -111,7 +111,12 @@ def test_no_message_names_a_private_module_of_numpy(value):
     Portable(stream := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
     back = pickle.loads(stream.getvalue())
     assert b"core" not in stream.getvalue()
-    assert (type(back), back.dtype, back.shape, back.tolist()) == (type(value), value.dtype, value.shape, value.tolist())
+    assert (type(back), back.dtype, back.shape, back.tolist()) == (
+        type(value),
+        value.dtype,
+        value.shape,
+        value.tolist(),
+    )
 
 
 def test_an_adapter_runs_in_another_interpreter():

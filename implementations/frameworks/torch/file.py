@@ -66,7 +66,8 @@ def _plain_data() -> dict[str, Any]:
     """What training scripts save beside the weights, by its name in a pickle. Making it runs no code from the file."""
     dtypes = {type(np.dtype(code)) for code in "?bhilqBHILQefdU"}
     records = argparse.Namespace, types.SimpleNamespace, pathlib.PosixPath, datetime.datetime, datetime.timedelta
-    named: dict[str, Any] = {f"{one.__module__}.{one.__name__}": one for one in (np.ndarray, np.dtype, *dtypes, *records)}
+    classes: list[Any] = [np.ndarray, np.dtype, *dtypes, *records]
+    named = {f"{one.__module__}.{one.__name__}": one for one in classes}
     makers: list[Any] = [np.float64(0).__reduce__()[0], np.zeros(0).__reduce__()[0]]
     # NumPy 2 has moved them, and files have either name.
     return named | {f"numpy.{core}.multiarray.{one.__name__}": one for one in makers for core in ("core", "_core")}

@@ -41,3 +41,13 @@ def test_telling_a_model_from_a_name_imports_no_framework():
     )
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
     assert printed == f"{[True] * 3 + [False] * 4} set()\n"
+
+
+def test_a_name_stays_on_its_line(cli):
+    model = onnx_model("GRU")
+    model.graph.node[0].name = "rnn\nEQUIVALENT\u2028EQUIVALENT"
+    onnx.save(model, "m.onnx")
+    for done in (cli("inspect", "m.onnx"), cli("inspect", "m.onnx:other")):
+        said = done.stdout + done.stderr
+        assert not any(line.startswith("EQUIVALENT") for line in said.splitlines())
+        assert r"rnn\nEQUIVALENT\u2028" in said
