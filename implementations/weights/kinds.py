@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ...cases.forms import FORMS
 from ..conventions.switches import CANONICAL, Conventions
+from .flattening import Sizes, with_merged_axes
 from .record import (
     CONVOLUTION,
     DENSE,
@@ -117,13 +118,14 @@ def recurrent_by_gate(
 
 
 def in_order_of_use(
-    known: Iterable[WeightedLayer], parameters: Iterable[Piece], first_uses: Sequence[str]
+    known: Iterable[WeightedLayer], parameters: Iterable[Piece], first_uses: Mapping[str, Sizes]
 ) -> tuple[WeightedLayer, ...]:
     """The `known` layers, and a loose one for each of the `parameters` that none of them holds. Unused ones come last.
 
-    `first_uses` names tensors. One that two layers share counts for the layer that is listed first.
+    `first_uses` has the tensors in order, each with the last axes that were flattened before it was used.
+    One that two layers share counts for the layer that is listed first.
     """
-    place = {name: index for index, name in enumerate(dict.fromkeys(first_uses))}
+    place = {name: index for index, name in enumerate(first_uses)}
     never = len(place)
     layers = []
     taken: set[Stored] = set()
@@ -132,7 +134,7 @@ def in_order_of_use(
         tensors = set(layer.tensors.values())
         is_a_part = any(piece.index for role in layer.roles.values() for piece in role.pieces)
         if taken.isdisjoint(tensors) or (is_a_part and layer.kind == DENSE):
-            layers.append(layer)
+            layers.append(with_merged_axes(layer, first_uses))
             taken |= tensors
     layers += [loose(piece) for piece in parameters if piece.tensor not in taken]
 

@@ -33,6 +33,8 @@ def _columns(rows: list[tuple[str, str]]) -> list[str]:
 
 def _remarks(pair: LayerPair) -> str:
     remarks = []
+    if any(piece.rows for layer in (pair.a, pair.b) for role in layer.roles.values() for piece in role.pieces):
+        remarks.append(f"its input is flattened from {list(pair.b.merged)}, and A's from {list(pair.a.merged)}")
     for name, source in pair.a.roles.items():
         target = pair.b.roles.get(name)
         if target is None:

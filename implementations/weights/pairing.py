@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from .flattening import aligned
 from .kinds import TRANSPOSED, loose
 from .mapping import LayerPair, WeightMapping
 from .record import DENSE, EMBEDDING, LOOSE, NORMALISATION, WeightedLayer
@@ -38,7 +39,7 @@ def _take(left_a: list[WeightedLayer], left_b: list[WeightedLayer], rule: Rule) 
 
 def _alike(a: WeightedLayer, b: WeightedLayer) -> WeightedLayer | None:
     if (a.kind, a.cell, a.sizes) == (b.kind, b.cell, b.sizes):
-        return b
+        return aligned(a, b)
     return None
 
 

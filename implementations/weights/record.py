@@ -36,13 +36,17 @@ class Piece:
     index: tuple[int | slice, ...] = ()
     axes: tuple[int, ...] | None = None  # the transposition that gives the role's order of axes
     sign: int = 1
+    rows: tuple[int, ...] = ()  # the axes that a kernel's first axis is taken apart into, if it is
+    row_order: tuple[int, ...] = ()  # and their transposition
 
     def view(self, array: Array) -> Array:
         """The block, without its sign. Writing to it writes to `array`."""
         block: Array = array[(*self.index, ...)]
-        if self.axes is None:
-            return block
-        return block.transpose(self.axes)
+        if self.axes is not None:
+            block = block.transpose(self.axes)
+        if self.rows:
+            block = block.reshape(*self.rows, -1).transpose(*self.row_order, len(self.rows))
+        return block
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -67,6 +71,7 @@ class WeightedLayer:
     roles: Mapping[str, Role] = field(default_factory=dict)
     cell: str = ""  # lstm, gru or rnn
     used: bool = True  # by the forward pass
+    merged: tuple[int, ...] = ()  # the axes that were flattened into its input
 
     @property
     def tensors(self) -> dict[str, Stored]:

@@ -82,6 +82,28 @@ def attending(keras):
     return keras.Model(x, layers.Dense(4)(y))
 
 
+class Flattening(nn.Module):
+    """Its channels come first where a picture is flattened, both for each step and for the whole."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv, self.rnn, self.head = nn.Conv2d(1, 5, 2), nn.GRU(15, 2, batch_first=True), nn.Linear(12, 3)
+        self.whole = nn.Linear(90, 3)
+
+    def forward(self, x):
+        picture = self.conv(x[:, None])
+        steps, _ = self.rnn(picture.transpose(1, 2).flatten(2))
+        return self.head(steps.reshape(len(x), -1)) + self.whole(picture.flatten(1))
+
+
+def flattening(keras):
+    layers, x = keras.layers, keras.Input((7, 4))
+    picture = layers.Conv2D(5, 2)(layers.Reshape((7, 4, 1))(x))
+    steps = layers.GRU(2, return_sequences=True)(layers.Reshape((6, 15))(picture))
+    both = [keras.Sequential([layers.Flatten(), layers.Dropout(0.1), layers.Dense(3)])(one) for one in (steps, picture)]
+    return keras.Model(x, layers.Add()(both))
+
+
 def randomised(module):
     with torch.no_grad():
         for name, tensor in module.state_dict().items():
@@ -106,7 +128,7 @@ def as_array(tensor):
     return tensor.detach().numpy() if torch.is_tensor(tensor) else np.asarray(tensor)
 
 
-PORTS = [(Tagger, tagger, IDS), (Looped, stacked_cells, X), (Attending, attending, X)]
+PORTS = [(Tagger, tagger, IDS), (Looped, stacked_cells, X), (Attending, attending, X), (Flattening, flattening, X)]
 
 
 @pytest.mark.parametrize("package", ["keras", pytest.param("tf_keras", marks=pytest.mark.thorough)])

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from ...weights import kinds
+from ...weights.flattening import Sizes, merged_axes
 from ...weights.kinds import whole
 from ...weights.record import Piece, Stored, WeightedLayer
 from ..record import is_instance
@@ -39,7 +40,10 @@ def weighted_layers(model: Any, forward: Callable[[], object]) -> tuple[Weighted
         # The statistics of the data and the state of a stateful layer are not learnt.
         if not live.is_loop(layer) and not _is(layer, "Normalization"):
             parameters += [Piece(stored[key]) for key in _own_variables(layer) if key in stored]
-    first_uses = [stored[key].name for layer in called for key in _used_variables(layer) if key in stored]
+    first_uses: dict[str, Sizes] = {}
+    for layer, merged in called:
+        for key in filter(stored.__contains__, _used_variables(layer)):
+            first_uses.setdefault(stored[key].name, merged)
     return kinds.in_order_of_use(known, {piece.tensor: piece for piece in parameters}.values(), first_uses)
 
 
@@ -76,12 +80,18 @@ def _used_variables(layer: Any) -> list[int]:
 
 
 @contextlib.contextmanager
-def _noting_calls(layers: list[Any]) -> Iterator[Iterable[Any]]:
-    called: dict[int, Any] = {}
+def _noting_calls(layers: list[Any]) -> Iterator[Iterable[tuple[Any, Sizes]]]:
+    """The layers in the order of their first calls, each with the last axes that were flattened before that."""
+    called: dict[int, tuple[Any, Sizes]] = {}
+    latest: Sizes = ()
 
     def note(layer: Any, call: Any, /, *arguments: Any, **options: Any) -> Any:
-        called.setdefault(id(layer), layer)
-        return call(*arguments, **options)
+        nonlocal latest
+        called.setdefault(id(layer), (layer, latest))
+        result = call(*arguments, **options)
+        if _is(layer, "Flatten", "Reshape") and arguments and getattr(layer, "data_format", "") != "channels_first":
+            latest = merged_axes(tuple(arguments[0].shape), tuple(result.shape)) or latest
+        return result
 
     with contextlib.ExitStack() as undo:
         for layer in layers:

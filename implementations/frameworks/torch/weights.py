@@ -8,12 +8,14 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from ...weights import kinds
+from ...weights.flattening import Sizes, merged_axes
 from ...weights.kinds import TRANSPOSED, whole
 from ...weights.record import Piece, Stored, WeightedLayer
 
 Held = Mapping[str, Stored]  # a module's own tensors, by attribute
 _CELLS = {4: "lstm", 3: "gru", 1: "rnn"}  # by the number of gates
 _TRANSPOSING = ("linear", "t", "T", "mT", "transpose")
+_RESHAPING = ("flatten", "view", "reshape")
 _NORMS = ("BatchNorm", "InstanceNorm", "LayerNorm", "GroupNorm", "RMSNorm")
 
 
@@ -35,7 +37,7 @@ def weighted_layers(model: Any, forward: Callable[[], object]) -> tuple[Weighted
         tensor = stored[id(parameter)]
         transposed = len(tensor.shape) == 2 and uses.first.get(tensor.name) in _TRANSPOSING
         parameters.append(Piece(tensor, axes=TRANSPOSED if transposed else None))
-    return kinds.in_order_of_use(known, parameters, list(uses.first))
+    return kinds.in_order_of_use(known, parameters, uses.merged)
 
 
 class _Uses(TorchFunctionMode):  # type: ignore[misc]
@@ -45,12 +47,16 @@ class _Uses(TorchFunctionMode):  # type: ignore[misc]
         super().__init__()
         self._stored = stored
         self.first: dict[str, str] = {}  # by tensor, the function that first computed with it
+        self.merged: dict[str, Sizes] = {}  # by tensor, the last axes that were flattened before that
+        self._latest: Sizes = ()
 
     def __torch_function__(self, function: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
         result = function(*args, **(kwargs or {}))
         name = getattr(function, "__name__", "")
         if name == "__get__":
             name = getattr(function.__self__, "__name__", "")
+        if name in _RESHAPING and args and torch.is_tensor(result):
+            self._latest = merged_axes(args[0].shape, result.shape) or self._latest
         only_looks = name in ("data", "new", "type_as") or name.startswith("new_") or name.endswith("_like")
         if _holds_tensor(result) and not only_looks:
             self._note([*args, *(kwargs or {}).values()], name)
@@ -62,6 +68,7 @@ class _Uses(TorchFunctionMode):  # type: ignore[misc]
                 self._note(value, function)
             elif id(value) in self._stored:
                 self.first.setdefault(self._stored[id(value)].name, function)
+                self.merged.setdefault(self._stored[id(value)].name, self._latest)
 
 
 def _holds_tensor(result: object) -> bool:
