@@ -14,6 +14,12 @@ from .calls import directions_of, run_layers
 
 __all__ = ["KerasLayers", "run_layers"]
 
+# Keras spends seconds on importing these where they are installed, only to ask whether a value is one of theirs.
+_UNNEEDED = {
+    "tensorflow": ("jax", "pandas", "sklearn"),
+    "torch": ("tensorflow", "pandas", "sklearn"),
+    "jax": ("tensorflow", "pandas", "sklearn"),
+}
 _GATED = ("recurrent_activation", "implementation")
 # Each cell's class, and the options that it does not have.
 _LAYERS = {
@@ -28,19 +34,21 @@ class KerasLayers:
     """Needs a process of its own. `options` are keywords of the layers."""
 
     def __init__(self, package: str, backend: str, tuned: bool = False, **options: object) -> None:
-        if backend != "tensorflow":
-            # Bidirectional would spend seconds on importing TensorFlow, only to ask whether a value is its tensor.
-            sys.modules.setdefault("tensorflow", None)  # type: ignore[arg-type]
+        for unneeded in _UNNEEDED[backend]:
+            sys.modules.setdefault(unneeded, None)  # type: ignore[arg-type]
         self.keras, self.backend, self.options = importlib.import_module(package), backend, options
         if (active := self.keras.backend.backend()) != backend:
             raise Unavailable(f"Keras already runs on {active} in this process. Set KERAS_BACKEND={backend}.")
         if package == "keras":
             # The filter would also put colour codes and a list of arguments into every error message.
             self.keras.config.disable_traceback_filtering()
+        if backend == "tensorflow":
+            importlib.import_module(backend).debugging.disable_traceback_filtering()  # it wraps every operation
         self.tuned = tuned
         self._built = functools.lru_cache(maxsize=32)(self._build)
 
-    def _build(self, cell: str, dtype: str, inputs: int, hidden: int, directions: int, bias: bool) -> Any:
+    def _build(self, cell: str, dtype: str, inputs: int, hidden: int, directions: int, bias: bool, depth: int) -> Any:
+        """`depth` only tells apart the layers of a stack that are alike."""
         kind, lacks = _LAYERS[cell]
         layer = getattr(self.keras.layers, kind)(
             hidden,
@@ -60,15 +68,21 @@ class KerasLayers:
         return layer
 
     def run(self, problem: Problem) -> Outputs:
-        return by_layer(problem, self._layer, compiles=self.backend == "jax")
+        if self.backend == "jax":
+            return by_layer(problem, self._run_stack, compiles=True)
+        return self._run_stack(problem)
 
-    def _layer(self, problem: Problem) -> Outputs:
-        sizes = problem.x.shape[2], problem.hidden, problem.directions
-        layer = self._built(problem.cell, problem.dtype, *sizes, problem.bias)
-        for one, weights in zip(directions_of(layer), problem.weights):
-            for name, array in to_keras(weights, problem.cell, bool(self.options.get("reset_after", True))).items():
-                getattr(one.cell, name).assign(array.astype(DTYPES[problem.dtype]))
-        return run_layers([layer], problem, self.tuned)
+    def _run_stack(self, problem: Problem) -> Outputs:
+        layers, directions = [], problem.directions
+        reset_after = bool(self.options.get("reset_after", True))
+        for depth in range(problem.layers):
+            own = problem.weights[depth * directions : (depth + 1) * directions]
+            sizes = own[0].w_ih.shape[1], problem.hidden, directions
+            layers.append(self._built(problem.cell, problem.dtype, *sizes, problem.bias, depth))
+            for one, weights in zip(directions_of(layers[-1]), own):
+                for name, array in to_keras(weights, problem.cell, reset_after).items():
+                    getattr(one.cell, name).assign(array.astype(DTYPES[problem.dtype]))
+        return run_layers(layers, problem, self.tuned)
 
     def about(self) -> dict[str, str]:
         modules = self.keras, importlib.import_module(self.backend)
