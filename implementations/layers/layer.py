@@ -50,6 +50,7 @@ class Layer(Sized):
     remarks: tuple[str, ...] = ()
     start: str = ""  # a phrase, if the model starts it from a state that is neither zero nor the caller's
     caveats: tuple[str, ...] = ()  # phrases: how a comparison of layers calls it otherwise than its model does
+    given_lengths: bool | None = None  # by its model, if the file tells
     native: Mapping[str, Any] = field(default_factory=dict)  # an ONNX node's attributes
     keys: tuple[Mapping[str, str], ...] = ()  # for each direction, where its file holds each array, by role
     nodes: tuple[int, ...] = ()  # its places among the recurrent nodes of an ONNX file

@@ -60,7 +60,7 @@ def plan_models(specs: Sequence[object], settings: Settings, opened: ExitStack) 
         way = "Select them as FILE:LAYER,LAYER" if any(model.argument for model in models) else "Pass them one by one"
         doubt = f"The layers that were compared agree, but that does not settle it. {way} to compare only those."
     more = not all(model.only_layers for model in models)
-    caveats = _caveats(models)
+    caveats = [*_caveats(models), *_unlike_in_lengths(models, pairs)]
     partial = "Only the recurrent layers were compared, not the other layers or how they are connected." if more else ""
     if caveats and not more:
         partial = (
@@ -80,6 +80,13 @@ def _caveats(models: Sequence[Model]) -> list[str]:
         for model, text, name in own
         if len(models) == 1 or not all(text in found for found in each)
     ]
+
+
+def _unlike_in_lengths(models: Sequence[Model], pairs: Sequence[tuple[Layer, Layer]]) -> Iterator[str]:
+    for pair in pairs:
+        if {layer.given_lengths for layer in pair} == {True, False}:
+            k = int(bool(pair[0].given_lengths))
+            yield f"{models[k].label} passes no lengths to {pair[k].name}, and {models[1 - k].label} does."
 
 
 def _is_trained(spec: object, other: object) -> bool:

@@ -21,6 +21,7 @@ _DEFAULT_ACTIVATIONS = {"LSTM": ["sigmoid", "tanh", "tanh"], "GRU": ["sigmoid", 
 _PLAIN = ("sigmoid", "tanh", "relu", "softsign")
 _RESHAPING = ("Squeeze", "Transpose", "Reshape", "Identity")
 _SPREADING = (*_RESHAPING, "Unsqueeze", "Expand", "Tile", "Slice", "Split", "Gather", "Cast")
+_IN_REVERSE = "runs in reverse, and its outputs were compared in the order of computing, not as ONNX returns them"
 _INPUTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
 
 
@@ -168,11 +169,7 @@ def _layer(name: str, stack: str, node: Any, scope: Scope) -> Layer:
         candidate, output = ("" if word == "tanh" else word for word in (candidate, output))
         conventions = replace(conventions, gate=gate, slope=activations[1], candidate=candidate, output=output)
     backwards = direction == "reverse"
-    caveats = {
-        "runs in reverse, and its outputs were compared in the order of computing, not as ONNX returns them": backwards,
-        "was also given lengths, which its graph never passes": "sequence_lens" not in inputs,
-    }
-    layer = replace(layer, caveats=tuple(text for text, holds in caveats.items() if holds))
+    layer = replace(layer, caveats=(_IN_REVERSE,) if backwards else (), given_lengths="sequence_lens" in inputs)
     return replace(layer, declared=conventions, backwards=backwards, extras=extras, native=attributes)
 
 

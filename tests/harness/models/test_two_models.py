@@ -1,6 +1,7 @@
 """A model against a model: correct pairs pass, and each planted fault is blamed on its layer by name."""
 
 import shlex
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -8,6 +9,7 @@ import pytest
 from trained import GROUP, cause_ids, exported, onnx_model, saved, torch_layer
 
 from rnnparity.harness import UsageError, compare
+from rnnparity.harness.conversion import convert_model
 
 pytestmark = [GROUP, pytest.mark.usefixtures("in_tmp_path")]
 
@@ -222,3 +224,12 @@ def test_two_modules_that_hold_each_others_weights(first, second, verdict):
     b = saved("b.pt", torch.nn.ModuleDict(zip(second, layers[::-1])))
     assert compare(a, b, cases=10).verdict == verdict
     assert compare(a, f"{b}:{second[1]},{second[0]}", cases=10).equivalent
+
+
+def test_lengths_get_a_note_only_where_one_graph_passes_them_and_the_other_does_not():
+    saved("m.pt", torch_layer())
+    convert_model("m.pt", Path("plain.onnx"), None, (), False, [])
+    convert_model("m.pt", Path("lengths.onnx"), None, (), False, ["lengths"])
+    assert compare("m.pt", "plain.onnx", scope="layers", cases=10).notes == []
+    (note,) = compare("lengths.onnx", "plain.onnx", scope="layers", cases=10).notes
+    assert note.startswith("plain.onnx passes no lengths")
