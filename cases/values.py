@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .case import GATES, Case
-from .dtypes import Array, rounded
+from .dtypes import DTYPES, Array, rounded
 from .layouts import length_mask
 from .problem import Problem, Weights
 
@@ -76,7 +76,8 @@ def build(case: Case, gradients: bool = False, trained: tuple[Weights, ...] = ()
         values -= 1
         values *= scale
         values += offset
-        return rounded(values, case.dtype)
+        values[...] = values.astype(DTYPES[case.dtype])
+        return values
 
     def layer(index: int) -> Weights:
         gates, inputs = len(GATES[case.cell]), case.input_of(index // case.directions)

@@ -8,8 +8,10 @@ import sys
 
 def main() -> None:
     from ...cases.errors import Unavailable, UsageError
+    from ..workers.allocator import keep_freed_memory
     from .app import app
 
+    keep_freed_memory()
     # The reference shares the machine with its workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stop in (signal.SIGINT, signal.SIGTERM):

@@ -7,6 +7,7 @@ from ...cases.problem import Outputs
 from .envelope import Expectation
 
 HUGE = 1e30  # stands for a gap that is no number: NaN or infinity on one side, or another shape
+_BLOCK = 2**15  # values that stay in the processor's cache while they are compared
 
 
 def in_envelopes(a: Array, b: Array, envelope: Array) -> Array:
@@ -19,11 +20,18 @@ def in_envelopes(a: Array, b: Array, envelope: Array) -> Array:
     return gap
 
 
+def _largest_gap(a: Array, b: Array, envelope: Array) -> float:
+    if envelope.size > 1 or a.size <= _BLOCK:
+        return float(in_envelopes(a, b, envelope).max(initial=0))
+    blocks = zip(*(np.array_split(array.ravel(), a.size // _BLOCK) for array in (a, b)))
+    return max(float(in_envelopes(one, other, envelope.ravel()).max()) for one, other in blocks)
+
+
 def gaps(outputs: Outputs, expected: Expectation, other: Outputs | None = None) -> dict[str, float]:
     """The largest gap of each output that counts, against the reference or against `other`."""
     other = expected.values if other is None else other
     return {
-        name: float(in_envelopes(outputs[name], other[name], envelope).max(initial=0))
+        name: _largest_gap(outputs[name], other[name], envelope)
         if outputs[name].shape == other[name].shape == expected.values[name].shape
         else HUGE
         for name, envelope in expected.envelopes.items()

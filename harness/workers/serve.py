@@ -13,6 +13,7 @@ from dataclasses import replace
 from ...cases.errors import Unavailable, UsageError
 from ...implementations.adapter import make_adapter
 from ...implementations.programs.program import NotWhole
+from .allocator import keep_freed_memory
 from .pipes import Portable, read_tasks
 from .runner import Introduction, attempt, describe
 
@@ -63,6 +64,7 @@ def serve() -> None:
 
     parent, factory, options, is_elsewhere = pickle.load(requests)
     die_with(parent)
+    keep_freed_memory()
     # Importing a framework makes millions of objects that never die; collecting among them is wasted time.
     gc.disable()
     try:

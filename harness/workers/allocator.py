@@ -1,0 +1,15 @@
+"""A setting of the C library's allocator, for the processes that are rnnparity's own."""
+
+import contextlib
+import ctypes
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for them
+_MEGABYTE = 2**20
+
+
+def keep_freed_memory() -> None:
+    """Each large case frees what the next one needs. Getting it back from the system costs as much as filling it."""
+    with contextlib.suppress(OSError, AttributeError, TypeError):  # only glibc has it
+        set_option = ctypes.CDLL(None).mallopt
+        set_option(_MMAP_THRESHOLD, 32 * _MEGABYTE)
+        set_option(_TRIM_THRESHOLD, 512 * _MEGABYTE)
