@@ -20,7 +20,8 @@ REGIMES = {
     "late": "all-zero steps at the start",
 }
 GIVEN = "data"  # in place of a regime: the user's own data for a whole model, from the row that the seed gives
-_REGIME_WORDS = REGIMES | {GIVEN: "your data"}
+EVERY_ID = "ids"  # likewise: each sequence repeats one token, from the id that the seed gives
+_REGIME_WORDS = REGIMES | {GIVEN: "your data", EVERY_ID: "one token in each sequence"}
 PADDINGS = ("zeros", "garbage", "nan")
 PADDED = {"right": "on the right", "left": "on the left", "middle": "in the middle"}
 LIMITS = {"steps": 10_000, "batch": 1024, "input": 4096, "hidden": 2048, "layers": 16, "directions": 2}
@@ -51,6 +52,7 @@ class Case:
     seed: int = 0
     peepholes: bool = False
     padded: str = "right"  # where a short sequence has its padding
+    resized: bool = False  # of a whole model: its other free axes have sizes that the seed gives
 
     def __post_init__(self) -> None:
         whole = self.cell == MODEL
@@ -142,6 +144,7 @@ class Case:
             "no initial state": not self.state,
             _REGIME_WORDS[self.regime]: self.regime != "typical",
             "called twice": self.twice,
+            "other sizes on its other axes": self.resized,
         }
         return ", ".join(parts + [text for text, shown in optional.items() if shown])
 
@@ -154,6 +157,7 @@ _WORDS: dict[str, tuple[str, object]] = {
     **{word: ("padded", word) for word in PADDED if word != "right"},
     **{word: ("regime", word) for word in _REGIME_WORDS if word != "typical"},
     "twice": ("twice", True),
+    "resized": ("resized", True),
 }
 _NUMBER = "[0-9]{1,10}"
 _ID = re.compile(

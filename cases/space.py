@@ -81,6 +81,7 @@ class Space:
         if self.cell == MODEL:
             wanted |= {"input": 1, "hidden": 1, "state": True, "bias": True}
         wanted |= pins
+        wanted["resized"] = self.cell == MODEL and wanted["resized"]
         wanted["peepholes"] = self.cell == "lstm" and bool(pins.get("peepholes"))
         if self.trained and wanted["regime"] == "memory":
             wanted["regime"] = "driven"
@@ -177,7 +178,7 @@ def _pin(name: str, value: object) -> object:
         return text
     if name in _CHOICES:
         return one_of(name, text, _CHOICES[name])
-    if name in ("bias", "state", "twice", "peepholes"):
+    if name in ("bias", "state", "twice", "peepholes", "resized"):
         return _TRUTH[one_of(f"value for {name}", text, _TRUTH)]
     try:
         if name == "lengths":

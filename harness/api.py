@@ -1,7 +1,6 @@
 """`compare` and `check`, and the assertions made of them."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -66,8 +65,6 @@ def assert_equivalent(a: object, b: object = "reference", **options: Any) -> Com
     __tracebackhide__ = True
     result = compare(a, b, **options)
     _insist(result, comparison_lines(result))
-    if result.fell_back:
-        warnings.warn(f"rnnparity: {result.partial}", stacklevel=2)
     return result
 
 

@@ -11,9 +11,9 @@ from ..implementations.layers.layer import Layer
 from ..implementations.layers.tensors import NoLayers
 from ..implementations.loading.programs import find_program
 from ..implementations.loading.reading import read_model
-from ..implementations.programs.program import NotWhole, TensorSpec
+from ..implementations.programs.program import TensorSpec, Unloadable
 from ..reports.inspection import FORMAT, Inspection, LayerInfo, TensorInfo
-from .binding.binding import bind
+from .binding.binding import Binding, bind
 from .settings import Settings
 from .sides.programs import open_program
 
@@ -38,7 +38,7 @@ def inspect_model(spec: str, assume: Iterable[str] = ()) -> Inspection:
         return record
     try:
         return _with_signature(record, spec)
-    except (NotWhole, Unavailable) as error:
+    except (Unloadable, Unavailable) as error:
         return structs.replace(record, notes=[*record.notes, f"Its inputs and outputs are not shown. {error}"])
 
 
@@ -47,8 +47,9 @@ def _with_signature(record: Inspection, spec: str) -> Inspection:
     with open_program(spec, Settings()) as side:
         described = side.description
         # Its state is what fits in a trial call, and that may need data.
-        with contextlib.suppress(NotWhole, UsageError):
-            state = dict(bind([side], Settings()).trial.callings[0].state)
+        with contextlib.suppress(UsageError, Unavailable):
+            if isinstance(binding := bind([side], Settings()), Binding):
+                state = dict(binding.trial.callings[0].state)
     inputs, outputs = (list(map(_tensor_info, specs)) for specs in (described.inputs, described.outputs))
     return structs.replace(record, inputs=inputs, outputs=outputs, state=state, holds_state=described.holds_state)
 

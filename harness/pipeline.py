@@ -7,7 +7,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from ..cases.errors import Unavailable, UsageError
-from ..reports.result import FORMAT, Comparison, SideInfo, Verdict, summarise
+from ..reports.result import FORMAT, Comparison, Section, SideInfo, summarise
 from .planning.cells import plan_implementations
 from .planning.plan import Plan
 from .running.examination import Progress, examine, silent
@@ -15,7 +15,6 @@ from .settings import DEFAULT_CASES, Settings
 from .sides.detection import is_model
 from .sides.naming import is_function
 
-_LAYER_CASES = 30
 _MOST_WORKERS = 4  # each imports its framework, which only a long run repays
 
 
@@ -26,7 +25,7 @@ def run_comparison(a: object, b: object, settings: Settings, progress: Progress 
             progress("reading", 0, 0)
             return carry_out(_plan(a, b, settings, opened), settings, progress)
     except Unavailable as error:
-        names = [getattr(spec, "__name__", None) or str(spec) for spec in (a, b)]
+        names = [getattr(spec, "__name__", None) or getattr(spec, "label", None) or str(spec) for spec in (a, b)]
         return Comparison(format=FORMAT, verdict="error", sides=[SideInfo(name=n) for n in names], error=str(error))
 
 
@@ -39,37 +38,27 @@ def _plan(a: object, b: object, settings: Settings, opened: ExitStack) -> Plan:
         cores = min(os.cpu_count() or 1, _MOST_WORKERS) if settings.cases >= DEFAULT_CASES else 1
         return plan_implementations((a, b), replace(settings, workers=cores), opened)
     # Imported here, so that two named implementations start without the readers of files.
-    from .planning.models import plan_programs
+    from .planning.routes import plan_programs
 
     return plan_programs((a, b), settings, opened)
 
 
 def carry_out(plan: Plan, settings: Settings, progress: Progress = silent) -> Comparison:
-    sections = examine(plan.trials, settings, progress)
+    def run(one: Plan, chosen: Settings) -> Comparison:
+        return _summed_up(one, examine(one.trials, chosen, progress), chosen)
+
+    if plan.scope != "whole":
+        return run(plan, settings)
+    from .inside import with_layers
+
+    return with_layers(run(plan, settings), plan, settings, run)
+
+
+def _summed_up(plan: Plan, sections: list[Section], settings: Settings) -> Comparison:
     result = summarise([side.info() for side in plan.sides], sections, settings.seed, plan.notes)
     result = structs.replace(
         result, scope=plan.scope, partial=plan.partial, fell_back=plan.fell_back, binding=list(plan.binding)
     )
     if result.equivalent and plan.doubt:
         return structs.replace(result, verdict="inconclusive", notes=[*result.notes, plan.doubt])
-    unexplained = any(section.unexplained for section in sections)
-    if unexplained and (result.location is None or result.location.where == "inside") and (inner := plan.inside()):
-        return _with_layers(result, inner, settings, progress)
     return result
-
-
-def _with_layers(whole: Comparison, plan: Plan, settings: Settings, progress: Progress) -> Comparison:
-    """A gap inside a recurrent layer is named by comparing the layers."""
-    try:
-        layers = carry_out(plan, replace(settings, cases=min(settings.cases, _LAYER_CASES), corpus=None), progress)
-    except Unavailable:
-        return whole
-    if layers.equivalent and layers.allowed and not whole.causes:
-        allowed = ", ".join(dict.fromkeys(cause.id for cause in layers.allowed))
-        why = f"Only the recurrent layers were compared: whole models cannot be judged with {allowed} allowed."
-        verdict: Verdict = "inconclusive" if settings.scope == "whole" else "equivalent"
-        return structs.replace(layers, verdict=verdict, partial=why, fell_back=True)
-    if not (named := [section for section in layers.sections if section.causes]):
-        return whole
-    sections = [structs.replace(section, unexplained=None) for section in whole.sections] + named
-    return structs.replace(whole, sections=sections, causes=whole.causes + layers.causes)

@@ -21,7 +21,8 @@ from ..reports.result import Cause, Comparison
 from ..reports.words import counted, place
 from .pipeline import carry_out, run_comparison
 from .planning.layers.mapping import LayerWeights, following
-from .planning.models import plan_programs
+from .planning.mending import mends_of
+from .planning.routes import plan_programs
 from .running.examination import Progress, silent
 from .settings import Settings
 from .sides.detection import is_model
@@ -135,19 +136,7 @@ def _diagnosed(a: str, b: str, settings: Settings, progress: Progress) -> tuple[
         cause.id == "different-weights" for cause in result.causes
     ):
         raise NoEdit(f"No convention maps the layers of {b} onto those of {a}. {_remaining(result)}")
-    faulty = [pair for pair, section in zip(plan.pairs, result.sections) if section.causes]
-    return result.causes, [Mend(own, _like(original, own)) for original, own in faulty]
-
-
-def _like(original: Layer, own: Layer) -> Layer:
-    """The causes are confirmed, so what undoes them all is the original's layer, in the port's form."""
-    original = original.folded()
-    unit = UNIT_ROUNDOFF[coarsest(("float32", original.dtype, own.dtype))]
-    both = (LayerWeights(layer.cell, layer.weights, layer.conventions, layer.form) for layer in (original, own))
-    # ONNX leaves the merging of the directions to other nodes.
-    merge = own.declared.merge if "onnx" in (original.runtime, own.runtime) else original.declared.merge
-    declared = replace(original.declared, merge=merge)
-    return replace(own, cell=original.cell, declared=declared, weights=following(next(both), next(both), unit))
+    return result.causes, mends_of(plan, result)
 
 
 def _changes(mend: Mend) -> list[str]:

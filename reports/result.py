@@ -124,10 +124,12 @@ class Picture(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Location(msgspec.Struct, frozen=True, kw_only=True):
-    """Where two whole models part, relative to the nearest recurrent layer."""
+    """Where two whole models part, relative to the nearest recurrent layer if there is one."""
 
     where: Literal["before", "inside", "after"]
     layer: str
+    recurrent: bool = True  # if not, the layer is the first that has no counterpart
+    at: str = ""  # that first one, where it is not the recurrent layer
 
 
 class Stage(msgspec.Struct, frozen=True, kw_only=True):
@@ -175,6 +177,8 @@ class Section(msgspec.Struct, frozen=True, kw_only=True):
     stages_of: str = ""  # the side that has them
     declared: list[str] = []  # the ids of conventions that a side declares, and is judged under
     edges: dict[str, str] = {}  # what went wrong on each edge that has no agreed answer
+    # Where both sides ran in float64, as a share of an output's size: their gap there, and what each loses without it.
+    losses: list[float] = []
 
 
 class Comparison(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", tag="compare"):

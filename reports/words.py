@@ -57,11 +57,14 @@ def title(result: Comparison) -> str:
 
 
 def place(location: Location) -> str:
+    if not location.recurrent:
+        return f"They part at {location.layer}: what comes before it agrees, and what it computes does not."
+    at = f" The first to differ is {location.at}." if location.at else ""
     return {
         "before": f"They part before the recurrent layer {location.layer}: what it is given already differs.",
         "inside": f"They part at the recurrent layer {location.layer}: its input agrees, and its output does not.",
         "after": f"They part after the recurrent layer {location.layer}, which still agrees.",
-    }[location.where]
+    }[location.where] + at
 
 
 def link(one: Link) -> str:

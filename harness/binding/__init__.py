@@ -1,1 +1,1 @@
-"""Which input, output and state of one whole model is which of the other, and what each one is for."""
+"""What whole models take and return, learnt by calling them: an example, its values, its sizes, and their roles."""

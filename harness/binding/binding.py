@@ -1,272 +1,245 @@
 """From whole models to the trial that calls them as their users do."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...cases.case import MODEL
-from ...cases.errors import Unavailable, UsageError, unknown
-from ...cases.models import Axes
-from ...cases.problem import Outputs
+from ...cases.errors import Unavailable, UsageError
+from ...cases.models.inputs import BATCH, STEPS, Axes
 from ...cases.space import Space, Support
-from ...implementations.programs.calling import Calling, Reading, Request
-from ...implementations.programs.program import STEPS, NotWhole
+from ...implementations.programs.calling import Feed
+from ...implementations.programs.precision import HALF_TYPES
+from ...implementations.programs.precision import STEPS as ROUNDOFFS
 from ...reports.result import Link
-from ..judging.models.properties import EXPERIMENTS, PADDED, against_itself, holds, is_told_lengths
+from ..judging.models.judge import judge_models
+from ..judging.models.properties import PADDED, against_itself, holds, is_told_lengths
 from ..judging.models.trial import ModelTrial
 from ..settings import Settings
 from ..sides.side import Side
-from .arrangement import arrange, main_first, told_layout
-from .examples import Examples, find_layout
-from .outputs import Output, find_state, pair_outputs
-from .sizes import with_sizes
-from .slots import Slot, key, pair_inputs, read_data, with_data
+from .abilities import with_every_id, with_gradients_and_float64, with_scales
+from .arrangement import Arrangement, arrange
+from .data import read_data, structure_of
+from .example import Given, find_example
+from .first_call import Sizes, sizes_for_all
+from .limits import with_limits
+from .links import links_of, order_notes
+from .probe import Obstacle
+from .readings import States, doubt_of, in_order, names_of, outputs_of, paired, states_of, with_readings
 from .streaming import with_streaming
+from .told import Told, check_names, read_told
+
+_MOST_PERMUTED = 4  # inputs that only their order pairs
 
 
 @dataclass(frozen=True)
 class Binding:
     trial: ModelTrial  # for one model, it has only that side
     links: list[Link]
-    layout: Axes
-    layout_told: bool
-    sources: dict[str, str]  # for each input that the data fills, the name of its array
-    unused: list[str]  # the data's other arrays
+    arrangement: Arrangement
+    told: Told
+    unused: list[str]  # the data's arrays that are no inputs
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """For each input that the data fills, the name of its array."""
+        return {slot.name: slot.source for slot in self.arrangement.slots if slot.source}
 
 
-def bind(sides: Sequence[Side], settings: Settings) -> Binding:
-    """Raises `NotWhole` where something cannot be told, with the option that would tell it."""
-    slots = pair_inputs([side.description for side in sides], settings.pairs("bind"))
-    slots, ignored = with_data(slots, {} if settings.data is None else read_data(settings.data))
-    slots = main_first(slots, sides)
-    if settings.data is not None and slots[0].data is None:
-        raise UsageError(f"The data has no array for {slots[0].name}. Give it that name, or put it first.")
-    told = told_layout(slots[0], settings.layout)
-    layout = find_layout(slots, sides, told)
-    trial, links = _bound(slots, sides, layout, None, settings)
-
-    def transposed() -> list[ModelTrial]:
-        found = []
-        for side in (1, 0) if layout.batch is not None else ():
-            try:
-                found.append(_bound(slots, sides, layout, side, settings)[0])
-            except (NotWhole, UsageError, Unavailable):
-                continue
-        return found
-
-    notes = (*trial.notes, *([f"Not an input, so ignored in the data: {', '.join(ignored)}."] if ignored else []))
-    sources = {slot.name: slot.source for slot in slots if slot.source}
-    trial = replace(trial, transposed=transposed, notes=notes)
-    return Binding(trial, links, layout, told is not None, sources, ignored)
+def bind(sides: Sequence[Side], settings: Settings, entry_points: tuple[str, ...] = ("", "")) -> Binding | Obstacle:
+    given = Given(read_data(settings.data), structure_of(settings.data), read_told(settings, sides), entry_points)
+    example = find_example(sides, given)
+    if isinstance(example, Obstacle):
+        return example
+    # A's first call has shown whose arrays it takes, and what types its operators use.
+    sides = [sides[0].described_again(entry_points[0]), *sides[1:]]
+    arrangement = arrange(sides, example, given, settings.layout)
+    if isinstance(arrangement, Obstacle):
+        return arrangement
+    if BATCH in settings.pins and not arrangement.fixed_batch:
+        arrangement = replace(arrangement, fixed=tuple(own | {BATCH: settings.pins[BATCH]} for own in arrangement.fixed))
+    binding = _bound(arrangement, given.told, settings, sizes_for_all(arrangement))
+    if isinstance(binding, Obstacle):
+        return binding
+    binding = _with_inputs_in_the_right_order(binding, settings)
+    trial = binding.trial
+    if len(sides) == 2:
+        trial = with_every_id(with_gradients_and_float64(trial))
+    if example.unused:
+        trial = replace(trial, notes=(*trial.notes, f"Not an input, so ignored in the data: {', '.join(example.unused)}."))
+    return replace(binding, trial=trial, unused=example.unused)
 
 
-def _bound(
-    slots: list[Slot], sides: Sequence[Side], layout: Axes, swap: int | None, settings: Settings
-) -> tuple[ModelTrial, list[Link]]:
-    batch = settings.pins.get("batch", 0)
-    examples = Examples(sides, arrange(slots, sides, layout, (), swap, batch))
-    sizes = examples.sizes_for_all() if swap is None else _quickly(examples)
-    returned = [examples.outputs(k, *sizes) for k in range(len(sides))]
-    state = [_state(examples, k, sizes, returned[k], settings) for k in range(len(sides))]
-    _check_names(sides, returned, settings, state)
-    states, notes = _state_slots(slots, examples, state)
-    arrangement = arrange(slots, sides, layout, states, swap, batch)
-    if not arrangement.recipe.data and not all(np.isfinite(array).all() for array in returned[0].values()):
-        # It may take magnitudes, and their logarithm.
-        positive = tuple(replace(one, signed=False) for one in arrangement.recipe.inputs)
-        arrangement = replace(arrangement, recipe=replace(arrangement.recipe, inputs=positive))
-        notes.append(f"{sides[0].label} returns NaN for negative inputs, so it was given none.")
-    examples = Examples(sides, arrangement)
-
-    axes = [examples.output_axes(k, *sizes) for k in range(len(sides))]
-    outputs = [[Output(name, axes[k][name], a.shape) for name, a in returned[k].items()] for k in range(len(sides))]
-    pairs, doubt = _pairs(slots, sides, outputs, state, settings, notes)
-    callings = tuple(
-        Calling(
-            feeds,
-            tuple(Reading(pair[k].name, pair[0].name, pair[k].axes) for pair in pairs),
-            tuple((out, given) for given, out in state[k].items()),
-        )
-        for k, feeds in enumerate(arrangement.feeds)
+def _bound(arrangement: Arrangement, told: Told, settings: Settings, sizes: Sizes) -> Binding | Obstacle:
+    every = range(len(arrangement.sides))
+    check_names(told, arrangement.sides, [names_of(arrangement, side, sizes) for side in every])
+    states = states_of(arrangement, sizes, told)
+    with_state = _with_state(arrangement, states)
+    if isinstance(with_state, Obstacle):
+        return with_state
+    arrangement = _with_positive_values(with_state, sizes)
+    outputs = [outputs_of(arrangement, side, sizes) for side in every]
+    pairing = paired(arrangement, outputs, states, told)
+    if not pairing.pairs:
+        return Obstacle(f"No output could be paired: {doubt_of(arrangement, pairing)}.")
+    callings = with_readings(arrangement, outputs, pairing, states)
+    dtypes = [{feed.dtype for feed in one.feeds} | {own.values.dtype.name for own in outputs[k] if own.values.size} for k, one in enumerate(callings)]
+    sides = tuple(_as_it_ran(side, one.variant.entry_point, own) for side, one, own in zip(arrangement.sides, callings, dtypes))
+    is_double = all("float64" in {one.values.dtype.name for one in own} for own in outputs) and not any("float32" in own for own in dtypes)
+    main = arrangement.recipe.inputs[0]
+    support = Support(
+        stacked=False,
+        bidirectional=False,
+        gradients=False,
+        lengths=STEPS in main.shape and main.domain.zeros,
+        any_shape=not any(side.description.compiles for side in sides),
     )
-    dtypes = [
-        [feed.dtype for feed in c.feeds] + [returned[k][r.name].dtype.name for r in c.readings]
-        for k, c in enumerate(callings)
-    ]
-    precisions = tuple(
-        side.description.precision or ("float16" if "float16" in own else "") for side, own in zip(sides, dtypes)
-    )
-    dtype = "float64" if all("float32" not in own and "float64" in own for own in dtypes) else "float32"
-    notes += [f"{side.label} {note}." for side in sides for note in side.description.notes]
+    notes = [*arrangement.notes, *(f"{side.label} {note}." for side in sides for note in side.description.notes)]
     trial = ModelTrial(
         "whole model",
-        Space(MODEL, dtype, Support(stacked=False, bidirectional=False, gradients=False), settings.pins),
-        tuple(sides),
+        Space(MODEL, "float64" if is_double else "float32", support, settings.pins),
+        sides,
+        judge=judge_models,
         recipe=arrangement.recipe,
-        callings=callings,
-        precisions=precisions,
-        holds_state=tuple(side.description.holds_state for side in sides),
-        may_refuse=((0, 1), (0,)) if sides[0].description.inputs[0].shape is None else ((0, 1),),
-        doubt=doubt,
-        notes=(*arrangement.notes, *notes),
+        callings=tuple(callings),
+        doubt=doubt_of(arrangement, pairing),
+        notes=(*notes, *order_notes(arrangement, pairing)),
     )
-    if len(sides) == 2 and all(precisions):
-        coarser = max(precisions, key=STEPS.__getitem__)
-        trial = replace(
-            trial,
-            precision=coarser,
-            notes=(*trial.notes, f"Neither side is in float32, so both were judged as {coarser}."),
-        )
-    trial = _with_padding(with_sizes(with_streaming(trial, examples, sizes), examples, sizes))
+    streaming = with_streaming(_in_the_coarser_type(trial), arrangement, sizes)
+    if isinstance(streaming, Obstacle):
+        return streaming
+    trial = with_scales(with_limits(streaming, arrangement, sizes))
     if len(sides) == 2 and not any(calling.frame for calling in trial.callings):
-        trial = _with_gradients(_in_order(trial, pairs, examples))
-    return trial, _links(trial, slots, pairs)
+        axes, misordered, notes = in_order(arrangement, pairing)
+        readings = tuple(replace(reading, axes=own) for reading, own in zip(trial.callings[1].readings, axes))
+        trial = replace(trial.calling(1, readings=readings).judging(misordered=misordered), notes=(*trial.notes, *notes))
+    trial = _with_padding(trial)
+    return Binding(trial, links_of(trial, arrangement, pairing), arrangement, told, [])
 
 
-def _quickly(examples: Examples) -> tuple[int, int]:
-    for sizes in examples.likely_sizes():
-        if all(examples.outputs(side, *sizes) for side in range(len(examples.sides))):
-            return sizes[0], examples.arrangement.fixed_batch or sizes[1]
-    raise NotWhole
+def _as_it_ran(side: Side, entry_point: str, dtypes: set[str]) -> Side:
+    side = side.described_again(entry_point)
+    halves = [dtype for dtype in HALF_TYPES if dtype in dtypes]
+    return side.described_as(precision=halves[-1]) if halves and not side.description.precision else side
 
 
-def _state(
-    examples: Examples, side: int, sizes: tuple[int, int], outputs: Outputs, settings: Settings
-) -> dict[str, str]:
-    """One input is always data: a denoiser's output fits that too."""
-    problem, arrangement = examples.problem(side, *sizes), examples.arrangement
-    inputs, told = {one.name: one for one in problem.inputs}, [given for _, given in settings.pairs("state")]
-    candidates = {
-        feed.name: feed.axes.from_front(problem.values[feed.source])
-        for feed in arrangement.feeds[side][1:]
-        if feed.name in told or inputs[feed.source].role in ("values", "constant")
-        if feed.name in told or feed.axes.time is None or arrangement.fixed_steps[side]
-    }
-    return find_state(candidates, outputs, settings.pairs("state"))
-
-
-def _check_names(
-    sides: Sequence[Side], returned: list[Outputs], settings: Settings, state: list[dict[str, str]]
-) -> None:
-    names = [[*(spec.name for spec in side.description.inputs), *outputs] for side, outputs in zip(sides, returned)]
-    for pair in settings.pairs("bind"):
-        for side, name, known in zip(sides, pair, names):
-            if name not in known:
-                raise UsageError(f"--bind {'='.join(pair)}: {unknown(f'name in {side.label}', name, known)}")
-    for out, given in settings.pairs("state"):
-        if not any(own.get(given) == out for own in state):
-            listed = "; ".join(f"{side.label} has {', '.join(known)}" for side, known in zip(sides, names))
-            raise UsageError(f"--state {out}={given} is no output and further input of one side: {listed}.")
-
-
-def _state_slots(slots: list[Slot], examples: Examples, state: list[dict[str, str]]) -> tuple[list[str], list[str]]:
-    """The inputs that start from zeros, and notes. Any other that only one side has must be understood."""
-    names, notes = [], []
-    for slot, one in zip(slots, examples.arrangement.recipe.inputs):
-        owners = [side.label for side, spec in zip(examples.sides, slot.specs) if spec]
-        if any(spec and spec.name in own for spec, own in zip(slot.specs, state)):
-            names.append(slot.name)
-        elif None not in slot.specs or one.role in ("lengths", "mask", "constant"):
-            continue
-        elif slot.named_as_state:
-            names.append(slot.name)
-            notes.append(
-                f"Only {owners[0]} takes {slot.present[0].name}, and returns nothing that fits it. It was zeros."
-            )
-        else:
-            raise NotWhole(
-                f"Only {owners[0]} has the input {slot.present[0].name}. Pair it with --bind A_NAME=B_NAME, "
+def _with_state(arrangement: Arrangement, states: States) -> Arrangement | Obstacle:
+    """An input that only B has must be understood: a state starts from zeros, as A's does inside."""
+    inputs, data, notes = [], dict(arrangement.recipe.data), []
+    for slot, one in zip(arrangement.slots, arrangement.recipe.inputs):
+        is_fed_back = any(spec and spec.name in own for spec, own in zip(slot.specs, states))
+        owner = arrangement.sides[0 if slot.specs[0] else 1].label
+        is_one_sided = None in slot.specs and one.role not in ("lengths", "mask", "constant")
+        if is_fed_back or one.role == "state" or (is_one_sided and slot.named_as_state):
+            one = replace(one, role="state", starts_at_zero=one.starts_at_zero or not slot.specs[0] or slot.data is None)
+            if not slot.specs[0]:
+                data.pop(one.name, None)
+            if is_one_sided and not is_fed_back:
+                notes.append(f"Only {owner} takes {slot.present[0].name}, and returns nothing that fits it.")
+        elif is_one_sided and not slot.specs[0] and slot.data is None:
+            return Obstacle(
+                f"Only {owner} has the input {slot.present[0].name}. Pair it with --bind A_NAME=B_NAME, "
                 "or feed it back with --state OUTPUT=INPUT."
             )
-    return names, notes
+        elif is_one_sided:
+            notes.append(f"Only {owner} takes {slot.present[0].name}.")
+        inputs.append(one)
+    recipe = replace(arrangement.recipe, inputs=tuple(inputs), data=data)
+    return replace(arrangement, recipe=recipe, notes=(*arrangement.notes, *notes))
 
 
-def _pairs(
-    slots: list[Slot],
-    sides: Sequence[Side],
-    outputs: list[list[Output]],
-    state: list[dict[str, str]],
-    settings: Settings,
-    notes: list[str],
-) -> tuple[Sequence[tuple[Output, ...]], str]:
-    """The outputs that are compared, and a doubt if each side has some that the other lacks."""
-    left = [[one for one in own if one.name not in fed.values()] or list(own) for own, fed in zip(outputs, state)]
-    if len(sides) == 1:
-        return [(one,) for one in left[0]], ""
-    pairs = pair_outputs(left, settings.pairs("bind"))
-    if not pairs:
-        shapes = [", ".join(f"{one.name} {one.shape}" for one in own) for own in left]
-        if not all(side.description.weight_bytes or side.description.outputs for side in sides):
-            raise NotWhole(f"{sides[0].label} returns {shapes[0]}, and {sides[1].label} {shapes[1]}. Return the same.")
-        pairs = [(left[0].pop(0), left[1].pop(0))]
-    for slot in slots:
-        # Under other names, two states may well be laid out differently.
-        fed = [own.get(spec.name) if spec else None for spec, own in zip(slot.specs, state)]
-        same_name = len({key(spec.name) for spec in slot.present}) == 1
-        if all(fed) and (same_name or not slot.named_as_state) and fed[0] not in [a.name for a, _ in pairs]:
-            a, b = (next(one for one in own if one.name == name) for own, name in zip(outputs, fed))
-            pairs.append((a, b))
-    notes += [
-        f"Not compared, since only {side.label} returns it: {', '.join(one.name for one in own)}."
-        for side, own in zip(sides, left)
-        if own
-    ]
-    return pairs, "each side has an output that the other lacks (see --bind)" if all(left) else ""
+def _with_positive_values(arrangement: Arrangement, sizes: Sizes) -> Arrangement:
+    """A may take magnitudes, and their logarithm."""
+
+    def has_nan(one: Arrangement) -> bool:
+        outputs = one.outputs(0, *sizes)
+        return not outputs or any(np.isnan(array).any() for array in outputs.values())
+
+    if arrangement.recipe.data or not has_nan(arrangement):
+        return arrangement
+    inputs = tuple(replace(one, domain=replace(one.domain, sign=1)) for one in arrangement.recipe.inputs)
+    note = f"{arrangement.sides[0].label} returns NaN for negative inputs, so it was given none."
+    positive = replace(arrangement, recipe=replace(arrangement.recipe, inputs=inputs), notes=(*arrangement.notes, note))
+    return arrangement if has_nan(positive) else positive
 
 
-def _in_order(trial: ModelTrial, pairs: Sequence[tuple[Output, ...]], examples: Examples) -> ModelTrial:
-    """Axes in another order are a fault, unless the inputs have them so too, or fixed sizes leave no choice."""
-    arrangement, misordered, notes = examples.arrangement, {}, []
-    readings = list(trial.callings[1].readings)
-    for k, (a, b) in enumerate(pairs):
-        fixed = arrangement.fixed_batch and any(arrangement.fixed_steps)
-        if a.shape == b.shape and not arrangement.permuted() and (fixed or set(a.order) != set(b.order)):
-            readings[k] = replace(readings[k], axes=a.axes)
-        elif a.order != b.order and set(a.order) == set(b.order) and not arrangement.permuted():
-            words = f"as [{', '.join(b.order)}], not [{', '.join(a.order)}]"
-            if fixed:
-                notes.append(f"{trial.sides[1].label} returns {b.name} {words}, as its fixed sizes say.")
-            else:
-                misordered[a.name] = words
-    callings = trial.callings[0], replace(trial.callings[1], readings=tuple(readings))
-    return replace(trial, callings=callings, misordered=misordered, notes=(*trial.notes, *notes))
+def _in_the_coarser_type(trial: ModelTrial) -> ModelTrial:
+    precisions = [side.description.precision for side in trial.sides]
+    if len(precisions) == 1 or not all(precisions):
+        return trial
+    coarser = max(precisions, key=ROUNDOFFS.__getitem__)
+    note = f"Neither side is in float32, so both were judged as {coarser}."
+    return replace(trial.judging(precision=coarser), notes=(*trial.notes, note))
 
 
 def _with_padding(trial: ModelTrial) -> ModelTrial:
-    """A side that is not told the lengths can only know padding by its zeros."""
+    """A side that is not told the lengths can only know padding by its values."""
     told = [is_told_lengths(trial, side) for side in range(len(trial.sides))]
-    trial = replace(trial, garbage=all(told), holes=len(set(told)) == 1)
-    if any(told) and trial.space.support.lengths and holds(against_itself(trial, 0, "plain"), PADDED) is None:
-        # As torch's packing wants by default.
-        return replace(trial, recipe=replace(trial.recipe, sorted_lengths=True))
+    calibrated = any(side.description.calibrated for side in trial.sides)
+    trial = trial.limited(garbage=all(told), holes=len(set(told)) == 1, usual_values=calibrated)
+    for side in (side for side, is_told in enumerate(told) if is_told and trial.space.support.lengths):
+        if not trial.sides[side].description.exported or side == 0:
+            if holds(against_itself(trial, side, "plain"), PADDED) is None:
+                # As torch's packing wants by default.
+                return replace(trial, recipe=replace(trial.recipe, sorted_lengths=True))
     return trial
 
 
-def _with_gradients(trial: ModelTrial) -> ModelTrial:
-    if not all(side.description.has_gradients for side in trial.sides) or trial.precision:
-        return trial
-    problem = trial.recipe.build(trial.space.fit(EXPERIMENTS[0], **trial.example))
-    replies = [side.run(Request("run", problem, calling, True)) for side, calling in zip(trial.sides, trial.callings)]
-    return replace(trial, gradients=all(any(name.startswith("d_") for name in reply.outputs) for reply in replies))
+def _with_inputs_in_the_right_order(binding: Binding, settings: Settings) -> Binding:
+    """Where a side's order means nothing and no name tells, it is the pairing of inputs on which the two agree."""
+    arrangement = binding.arrangement
+    if all(side.description.ordered for side in arrangement.sides):
+        return binding
+    inputs = arrangement.recipe.inputs
+    loose = [k for k, slot in enumerate(arrangement.slots) if slot.by_order]
+    if not 1 < len(loose) <= _MOST_PERMUTED or holds(binding.trial) is not False:
+        return binding
+    feeds = {feed.source: feed for feed in arrangement.callings[1].feeds}
+    for order in itertools.islice(itertools.permutations(loose), 1, None):
+        if any((inputs[k].shape, feeds[inputs[k].name].dtype) != (inputs[j].shape, feeds[inputs[j].name].dtype) for k, j in zip(loose, order)):
+            continue
+        slots, moved = list(arrangement.slots), dict(feeds)
+        for k, j in zip(loose, order):
+            slots[k] = replace(slots[k], specs=(slots[k].specs[0], arrangement.slots[j].specs[1]))
+            moved[inputs[k].name] = replace(feeds[inputs[j].name], source=inputs[k].name)
+        callings = arrangement.callings[0], replace(arrangement.callings[1], feeds=tuple(moved.values()))
+        other = rebound(binding, replace(arrangement, slots=slots, callings=callings), settings)
+        if other and holds(replace(other.trial, judged=replace(other.trial.judged, precision=_coarsest(other.trial)))):
+            return other
+    return binding
 
 
-def _shape(axes: Axes, rest: Sequence[int]) -> list[int | str]:
-    shape: list[int | str] = list(rest)
-    places = {axes.time: "steps", axes.batch: "batch"}
-    for axis in sorted(axis for axis in places if axis is not None):
-        shape.insert(axis, places[axis])
-    return shape
+def _coarsest(trial: ModelTrial) -> str:
+    return max((side.description.precision or "float16" for side in trial.sides), key=ROUNDOFFS.__getitem__)
 
 
-def _links(trial: ModelTrial, slots: list[Slot], pairs: Sequence[tuple[Output, ...]]) -> list[Link]:
-    links = []
-    for slot, one in zip(slots, trial.recipe.inputs):
-        names = [spec.name if spec else "" for spec in slot.specs]
-        for k, calling in enumerate(trial.callings):
-            names[k] = next((f"{out} → {given}" for out, given in calling.state if given == names[k]), names[k])
-        links.append(Link(role=one.role, names=names, shape=_shape(one.axes, one.rest)))
-    for pair in pairs:
-        shape = _shape(pair[0].axes, pair[0].axes.rest(pair[0].shape))
-        links.append(Link(role="output", names=[one.name for one in pair], shape=shape))
-    return links
+def rebound(binding: Binding, arrangement: Arrangement, settings: Settings) -> Binding | None:
+    """The same models, called otherwise; nothing if they do not run so."""
+    try:
+        other = _bound(arrangement, binding.told, settings, sizes_for_all(arrangement, search=False))
+    except (Unavailable, UsageError):
+        return None
+    return None if isinstance(other, Obstacle) else other
+
+
+def transposed(binding: Binding, settings: Settings) -> list[ModelTrial]:
+    """The same models, with the steps and the batch exchanged for one of them."""
+    arrangement, found = binding.arrangement, []
+    inputs = {one.name: one for one in arrangement.recipe.inputs}
+    for side in (1, 0) if None not in (arrangement.layout.time, arrangement.layout.batch) else ():
+        feeds = [_exchanged(feed, inputs[feed.source].axes, len(inputs[feed.source].shape)) for feed in arrangement.callings[side].feeds]
+        callings, fixed = list(arrangement.callings), list(arrangement.fixed)
+        callings[side] = replace(callings[side], feeds=tuple(feeds))
+        fixed[side] = {{STEPS: BATCH, BATCH: STEPS}.get(group, group): size for group, size in fixed[side].items()}
+        if other := rebound(binding, replace(arrangement, callings=tuple(callings), fixed=tuple(fixed)), settings):
+            found.append(other.trial)
+    return found
+
+
+def _exchanged(feed: Feed, axes: Axes, rank: int) -> Feed:
+    if axes.time is None or axes.batch is None:
+        return feed
+    other = {axes.time: axes.batch, axes.batch: axes.time}
+    return replace(feed, order=tuple(other.get(axis, axis) for axis in feed.order or range(rank)))

@@ -1,23 +1,29 @@
 """Which outputs are state, and which outputs of the two sides belong together."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...cases.models import Axes
+from ...cases.dtypes import Array
+from ...cases.models.inputs import Axes
 from ...cases.problem import Outputs
-from .slots import key, named_as_state
+from .names import key, named_as_state
 
 _DECORATION = re.compile(r"next|new|prev|init(ial)?|final|last|out(put)?|in(put)?|(?<=[a-z])(n|0|_n|_0)$|[^a-z0-9]")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Output:
     name: str
     axes: Axes
-    shape: tuple[int, ...]
+    values: Array  # in the example
+    is_final: bool = False  # of many calls, only the last one's is compared
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
 
     @property
     def width(self) -> int:
@@ -59,22 +65,70 @@ def find_state(candidates: Outputs, outputs: Outputs, told: list[tuple[str, str]
     return {given: found[given] for given in candidates if given in found}
 
 
-def pair_outputs(outputs: Sequence[list[Output]], bound: list[tuple[str, str]]) -> list[tuple[Output, Output]]:
-    """By name, then by size and order. What is paired leaves the two lists."""
-    pairs = []
-    order = [one.name for one in outputs[0]]
+def output_axes(outputs: Outputs, resized: dict[str, Outputs], sizes: dict[str, int], own: Axes) -> dict[str, Axes]:
+    """Those that follow a change of the `time` or the `batch`; where no other size runs, those that have its size."""
+    found = {}
+    for name, array in outputs.items():
+        changed = {role: _changed_axes(array, other[name]) for role, other in resized.items() if name in other}
+        places: dict[str, int] = {}
+        for role in sorted(sizes, key=lambda role: role not in changed):
+            same_size = [axis for axis, size in enumerate(array.shape) if size == sizes[role]]
+            fitting = changed.get(role, same_size if sizes[role] > 1 or role == "batch" else [])
+            # An axis that follows both, such as steps × batch, is neither.
+            others = [axis for other, axes in changed.items() if other != role for axis in axes]
+            if fitting := [axis for axis in fitting if axis not in (*places.values(), *others)]:
+                places[role] = getattr(own, role) if getattr(own, role) in fitting else fitting[0]
+        found[name] = Axes(**places)
+    return found
 
-    def telling(name: str) -> bool:
-        return not re.fullmatch(r"(output|identity|#)?[._]?[\d.]*", key(name))
 
-    for rule in (
-        lambda a, b: (a.name, b.name) in bound,
-        lambda a, b: key(a.name) == key(b.name) and telling(a.name) and a.width == b.width,
-        lambda a, b: a.width == b.width and (a.axes.time is None) == (b.axes.time is None),
-        lambda a, b: a.width == b.width,
-    ):
+def _changed_axes(array: Array, other: Array) -> list[int]:
+    if array.ndim != other.ndim:
+        return []
+    return [axis for axis in range(array.ndim) if array.shape[axis] != other.shape[axis]]
+
+
+def same_telling_name(a: Output, b: Output) -> bool:
+    """A name that ends in a number was mostly made up by a framework, which numbers each model anew."""
+    return key(a.name) == key(b.name) and not re.fullmatch(r"output|identity|.*\d", key(a.name))
+
+
+def same_name(a: Output, b: Output) -> bool:
+    return key(a.name) == key(b.name)
+
+
+def same_values(a: Output, b: Output) -> bool:
+    if a.values.size != b.values.size:
+        return False
+    first, second = (one.axes.to_front(one.values).ravel().astype(float) for one in (a, b))
+    return bool(np.linalg.norm(first - second) < 0.1 * np.linalg.norm(first))
+
+
+def same_form(a: Output, b: Output) -> bool:
+    return a.width == b.width and (a.axes.time is None) == (b.axes.time is None)
+
+
+def same_width(a: Output, b: Output) -> bool:
+    return a.width == b.width
+
+
+def pair_outputs(
+    outputs: Sequence[list[Output]], told: list[tuple[str, str]], ordered: Sequence[bool]
+) -> list[tuple[Output, Output]]:
+    """In the order of A's. What is paired leaves the two lists.
+
+    Only where a side's order means nothing do values decide: elsewhere, outputs in another order are a fault.
+    """
+    pairs, order = [], [one.name for one in outputs[0]]
+    same_names = {key(one.name) for one in outputs[0]} == {key(one.name) for one in outputs[1]}
+    rules: list[Callable[[Output, Output], bool]] = [lambda a, b: (a.name, b.name) in told, same_telling_name]
+    if same_names and ordered[0] == ordered[1]:
+        rules.append(same_name)
+    if not all(ordered):
+        rules.append(same_values)
+    for rule in (*rules, same_form, same_width):
         for a in list(outputs[0]):
-            if b := next((b for b in outputs[1] if rule(a, b)), None):  # type: ignore[no-untyped-call]
+            if b := next((b for b in outputs[1] if rule(a, b)), None):
                 pairs.append((a, b))
                 outputs[0].remove(a)
                 outputs[1].remove(b)

@@ -1,36 +1,13 @@
-"""Pairing the inputs of the sides with each other, and with the user's data: by name, then by type and order."""
+"""Pairing the inputs of the sides with each other, and with the user's data."""
 
-import os
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-
-import numpy as np
 
 from ...cases.dtypes import Array
-from ...cases.errors import UsageError
-from ...cases.padding import without_nan_padding
-from ...implementations.loading.arrays import LABELS, numbered, read_arrays
+from ...implementations.layers.tensors import natural
+from ...implementations.loading.arrays import LABELS
 from ...implementations.programs.program import Description, TensorSpec
-from ...implementations.programs.python import as_array, flattened
-
-_STATE = re.compile(r"(^|[^a-z])([hc]x?|states?|hidden|cell|memory|cache|carry)(in|out|n)?([^a-z]|$)")
-_HINTS = {"lengths": re.compile(r"(^|[^a-z]|seq)len(gth)?s?([^a-z]|$)"), "mask": re.compile("mask|padding")}
-_USUAL_SHAPES = {"lengths": ("batch",), "mask": ("batch", "steps")}
-
-
-def key(name: str) -> str:
-    """A name without what exporters add to it."""
-    return re.sub(r"^serving_default_|:\d+$", "", name).lower()
-
-
-def named_as_state(name: str) -> bool:
-    return bool(_STATE.search(key(name)))
-
-
-def hint(name: str) -> str:
-    return next((role for role, pattern in _HINTS.items() if pattern.search(key(name))), "")
+from .names import hint, key, named_as_state
 
 
 @dataclass(frozen=True)
@@ -40,6 +17,7 @@ class Slot:
     specs: tuple[TensorSpec | None, ...]
     data: Array | None = None
     source: str = ""  # the name of that array
+    by_order: bool = False  # nothing but their order has paired the two
 
     @property
     def present(self) -> list[TensorSpec]:
@@ -59,133 +37,115 @@ class Slot:
         return any(named_as_state(spec.name) for spec in self.present)
 
     @property
-    def shape(self) -> tuple[int | str, ...] | None:
-        """The data's, or else the fullest that a side declares, or else the usual one for its name."""
-        if self.data is not None:
-            return self.data.shape
-        declared = [spec.shape for spec in self.present if spec.shape is not None]
-        return max(declared, key=len, default=_USUAL_SHAPES.get(self.hint))
+    def vocabulary(self) -> int:
+        return next(filter(None, (spec.vocabulary for spec in self.present)), 0)
 
     @property
     def kind(self) -> str:
-        """f, i or b."""
+        """As NumPy has it: f, c, i or b."""
         dtypes = [spec.dtype for spec in self.present if spec.dtype]
-        dtypes += [] if self.data is None or dtypes else [self.data.dtype.name]
-        return min(map(_kind, dtypes), key="ibf".index, default="f")
+        if not dtypes and self.data is not None:
+            dtypes = [self.data.dtype.name]
+        return min(map(kind_of, dtypes), key="ibcf".index, default="i" if self.hint == "lengths" else "f")
 
 
-def _kind(dtype: str) -> str:
-    return "f" if "float" in dtype else "b" if dtype == "bool" else "i"
+def kind_of(dtype: str) -> str:
+    return next((kind for word, kind in (("float", "f"), ("complex", "c"), ("bool", "b")) if word in dtype), "i")
 
 
-def _may_be_state(spec: TensorSpec, side: Description) -> bool:
-    def fits(output: TensorSpec) -> bool:
-        if spec.shape is None or output.shape is None or len(spec.shape) != len(output.shape):
-            return False
-        return all(a == b or isinstance(a, str) or isinstance(b, str) for a, b in zip(spec.shape, output.shape))
-
-    is_float = _kind(spec.dtype or "float") == "f"
-    return is_float and (named_as_state(spec.name) or (spec is not side.inputs[0] and any(map(fits, side.outputs))))
+def _names(spec: TensorSpec) -> set[str]:
+    return {key(name) for name in (spec.name, spec.known_as) if name}
 
 
-def _alike(a: TensorSpec, b: TensorSpec) -> bool:
-    kinds = {"i" if spec.vocabulary else _kind(spec.dtype) for spec in (a, b) if spec.dtype}
-    ranks = a.shape is None or b.shape is None or len(a.shape) == len(b.shape)
-    return len(kinds) < 2 and ranks and hint(a.name) == hint(b.name)
+def same_name(a: TensorSpec, b: TensorSpec) -> bool:
+    return bool(_names(a) & _names(b))
 
 
-def pair_inputs(sides: Sequence[Description], bound: list[tuple[str, str]]) -> list[Slot]:
+def same_last_key(a: TensorSpec, b: TensorSpec) -> bool:
+    """As `past.x` and `x` have."""
+    last = key(a.name).rpartition(".")[2]
+    return last == key(b.name).rpartition(".")[2] and not last.isdecimal()
+
+
+def could_be_one(a: TensorSpec, b: TensorSpec) -> bool:
+    """Whether nothing that they declare sets them apart."""
+    if a.optional or b.optional or {hint(a.name), hint(b.name)} == {"lengths", "mask"}:
+        return False
+    kinds = {"i" if spec.vocabulary else kind_of(spec.dtype) for spec in (a, b) if spec.dtype}
+    if a.shape is None or b.shape is None:
+        return len(kinds) < 2
+    if len(kinds) > 1 or len(a.shape) != len(b.shape):
+        return False
+    return all(m == n or isinstance(m, str) or isinstance(n, str) for m, n in zip(a.shape, b.shape))
+
+
+def same_kind_of_name(a: TensorSpec, b: TensorSpec) -> bool:
+    return could_be_one(a, b) and hint(a.name) == hint(b.name) and named_as_state(a.name) == named_as_state(b.name)
+
+
+def both_tell_of_padding(a: TensorSpec, b: TensorSpec) -> bool:
+    """Code takes its lengths or its mask even where it could do without."""
+    return hint(a.name) == hint(b.name) != ""
+
+
+def both_hold_the_data(a: TensorSpec, b: TensorSpec) -> bool:
+    """Whatever their shapes: one may take a frame, or have its axes in another order."""
+    return not any(spec.optional or hint(spec.name) or named_as_state(spec.name) for spec in (a, b))
+
+
+def _listed(side: Description) -> list[TensorSpec]:
+    return list(side.inputs) if side.ordered else sorted(side.inputs, key=lambda spec: natural(spec.name))
+
+
+def pair_inputs(sides: Sequence[Description], told: list[tuple[str, str]]) -> list[Slot]:
+    """In the order of A's inputs; those that only B has come last."""
     if len(sides) == 1:
-        return [Slot((spec,)) for spec in sides[0].inputs]
-    left = [list(side.inputs) for side in sides]
-    slots: list[Slot] = []
+        return [Slot((spec,)) for spec in _listed(sides[0])]
+    left_in_a, left_in_b = map(_listed, sides)
+    partners: dict[TensorSpec, Slot] = {}
 
-    def is_state(spec: TensorSpec, k: int) -> bool:
-        return len(sides[k].inputs) > 1 and _may_be_state(spec, sides[k])
+    def take(rule: Callable[[TensorSpec, TensorSpec], bool], by_order: bool = True) -> None:
+        for a in list(left_in_a):
+            if b := next((b for b in left_in_b if rule(a, b)), None):
+                partners[a] = Slot((a, b), by_order=by_order)
+                left_in_a.remove(a)
+                left_in_b.remove(b)
 
-    def both_data(a: TensorSpec, b: TensorSpec) -> bool:
-        return not is_state(a, 0) and not is_state(b, 1)
-
-    def needed(a: TensorSpec, b: TensorSpec) -> bool:
-        return not a.optional and not b.optional
-
-    def wanted(spec: TensorSpec, k: int) -> bool:
-        """Against single frames, code with an optional state is given the whole sequence instead."""
-        shape = sides[1 - k].inputs[0].shape or ()
-        return not spec.optional or (named_as_state(spec.name) and any(isinstance(size, str) for size in shape[1:]))
-
-    def take(rule: Callable[[TensorSpec, TensorSpec], bool]) -> None:
-        for a in list(left[0]):
-            if b := next((b for b in left[1] if rule(a, b)), None):
-                slots.append(Slot((a, b)))
-                left[0].remove(a)
-                left[1].remove(b)
-
-    take(lambda a, b: (a.name, b.name) in bound)
-    take(lambda a, b: key(a.name) == key(b.name))
-    take(lambda a, b: both_data(a, b) and _alike(a, b) and (needed(a, b) or bool(hint(a.name))))
-    take(lambda a, b: both_data(a, b) and needed(a, b) and {hint(a.name), hint(b.name)} != {"lengths", "mask"})
-    take(lambda a, b: a.shape is not None and a.shape == b.shape)
-    for k in (0, 1):
-        # Code that takes (h, c) as one argument.
-        bare, declared = [s for s in left[k] if s.shape is None and wanted(s, k)], [s for s in left[1 - k] if s.shape]
-        if len(bare) == 1 and len(declared) > 1:
-            left[k] = [replace(bare[0], name=f"{bare[0].name}.{index}") for index in range(len(declared))]
-    take(
-        lambda a, b: (
-            wanted(a, 0) and wanted(b, 1) and None in (a.shape, b.shape) and is_state(a, 0) + is_state(b, 1) > 0
-        )
-    )
-    slots += [Slot((a, None)) for a in left[0]] + [Slot((None, b)) for b in left[1]]
-    order = [spec.name for spec in sides[0].inputs]
-    return sorted(
-        slots, key=lambda slot: order.index(name) if (name := slot.name.partition(".")[0]) in order else len(order)
-    )
-
-
-def read_data(data: object) -> dict[str, Array]:
-    """By name; or by place, as `#0` and `#1.0`."""
-    if isinstance(data, str | os.PathLike):
-        arrays = read_arrays(Path(data), lambda names: dict(zip(names, names)), "numpy.savez(F, x=...)")
-    else:
-        if isinstance(data, list) and not all(hasattr(one, "shape") for one in data):
-            data = (np.asarray(data),)  # one array, written as nested lists
-        found = flattened(data if isinstance(data, dict | tuple | list) else (data,))
-        arrays = {name.replace("output.", "#", 1): as_array(value) for name, value in found}
-    arrays = {name: numbered(array)[0] if LABELS.fullmatch(name) else array for name, array in arrays.items()}
-    for name, array in arrays.items():
-        if array.dtype.kind not in "fiub" or not array.size:
-            raise UsageError(f"The data's {name} holds {array.dtype} of shape {array.shape}. Give an array of numbers.")
-    lengths = next((array for name, array in arrays.items() if hint(name) == "lengths" and array.ndim == 1), None)
-    return {by_place(name): without_nan_padding(array, lengths) for name, array in arrays.items()}
-
-
-def by_place(name: str) -> str:
-    """`numpy.savez` names arrays that have no name."""
-    return re.sub(r"^arr_(\d+)$", r"#\1", name)
+    take(lambda a, b: (a.name, b.name) in told, by_order=False)
+    take(same_name, by_order=False)
+    take(same_last_key, by_order=False)
+    take(both_tell_of_padding, by_order=False)
+    needed = [[spec for spec in left if not spec.optional] for left in (left_in_a, left_in_b)]
+    if len(needed[0]) == len(needed[1]) and all(map(could_be_one, *needed)):
+        take(could_be_one)
+    for rule in (same_kind_of_name, both_hold_the_data, could_be_one):
+        take(rule)
+    in_a = [partners.get(spec) or Slot((spec, None)) for spec in _listed(sides[0])]
+    return in_a + [Slot((None, spec)) for spec in left_in_b]
 
 
 def with_data(slots: list[Slot], arrays: dict[str, Array]) -> tuple[list[Slot], list[str]]:
     """The slots with their data, without optional ones that nothing fills; and the arrays that are not inputs."""
     arrays, filled = dict(arrays), []
-    for place, slot in enumerate(slots):
-        names = (*(key(spec.name) for spec in slot.present), f"#{place}")
-        own = [name for name in arrays if key(name) in names]
-        parts = [name for name in arrays if key(name).rpartition(".")[0] in names and slot.shape is None]
-        for index, name in enumerate(() if own else parts):
-            specs = tuple(spec and replace(spec, name=f"{spec.name}.{index}") for spec in slot.specs)
-            filled.append(Slot(specs, arrays.pop(name), name))
-        if own or not parts:
-            filled.append(replace(slot, data=arrays.pop(own[0]), source=own[0]) if own else slot)
-    others = [name for name in arrays if not LABELS.fullmatch(name)]
-    for k, slot in enumerate(filled):
-        if others and slot.data is None and not all(spec.optional for spec in slot.present):
-            name = others.pop(0)
-            filled[k] = replace(slot, data=arrays.pop(name), source=name)
-    for slot in filled:
-        if slot.data is not None and not np.isfinite(slot.data).all():
-            raise UsageError(
-                f"The data for {slot.name} holds NaN or infinity, on which no two runtimes agree. Remove them."
-            )
-    needed = [slot for slot in filled if slot.data is not None or not all(spec.optional for spec in slot.present)]
-    return needed, list(arrays)
+    places = {argument: place for place, argument in enumerate(dict.fromkeys(map(_argument, slots)))}
+    for slot in slots:
+        names = {name for spec in slot.present for name in _names(spec)}
+        names |= {name.rpartition(".")[2] for name in names} | {f"#{places[_argument(slot)]}"}
+        if own := [name for name in arrays if key(name) in names]:
+            slot = replace(slot, data=arrays.pop(own[0]), source=own[0])
+        filled.append(slot)
+    for index, slot in enumerate(filled):
+        others = [name for name in arrays if not LABELS.fullmatch(name)]
+        # An array that is named as something else is no stand-in: `lengths` is no state.
+        others = [name for name in others if hint(name) in ("", slot.hint) or not slot.named_as_state]
+        if others and slot.data is None and not _is_optional(slot):
+            filled[index] = replace(slot, data=arrays.pop(others[0]), source=others[0])
+    return [slot for slot in filled if slot.data is not None or not _is_optional(slot)], list(arrays)
+
+
+def _argument(slot: Slot) -> object:
+    return slot.present[0].path[0] if slot.present[0].path else slot.name
+
+
+def _is_optional(slot: Slot) -> bool:
+    return all(spec.optional for spec in slot.present)

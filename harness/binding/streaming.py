@@ -4,113 +4,115 @@ import math
 from dataclasses import replace
 
 from ...cases.case import MODEL, Case
-from ...implementations.programs.calling import Way
-from ...implementations.programs.program import NotWhole
-from ..judging.models.properties import against_itself, holds
+from ...implementations.programs.calling import Experiment, Request, StepForm
+from ..judging.models.properties import EXPERIMENTS, against_itself, holds
 from ..judging.models.trial import ModelTrial
-from .examples import Examples
-from .slots import hint
+from .arrangement import Arrangement
+from .first_call import Sizes
+from .probe import Obstacle
 
 
-def with_streaming(trial: ModelTrial, examples: Examples, sizes: tuple[int, int]) -> ModelTrial:
-    fixed, sides = examples.arrangement.fixed_steps, range(len(trial.sides))
-    held = list(trial.holds_state)
+def with_streaming(trial: ModelTrial, arrangement: Arrangement, sizes: Sizes) -> ModelTrial | Obstacle:
+    sides = range(len(trial.sides))
+    fixed = [arrangement.fixed_steps(k) for k in sides]
+    trial = _with_hidden_state(trial, fixed, sizes)
+    held = [side.description.holds_state for side in trial.sides]
     has_state = [bool(trial.callings[k].state) or held[k] for k in sides]
-    for k in sides if any(has_state) else ():
-        # Beside a streaming model, code that keeps its state in an attribute does so on purpose.
-        if not has_state[k] and _holds(trial, k, "again", fixed[k] or sizes[0], sizes[1]) is False:
-            held[k] = has_state[k] = _holds(trial, k, "plain", fixed[k] or sizes[0], sizes[1]) is True
-    notes = [
-        f"{trial.sides[k].label} keeps its state between calls; it was reset before each case."
-        for k in sides
-        if held[k]
-    ]
-    trial = replace(trial, holds_state=tuple(held), notes=(*trial.notes, *notes))
-
-    if all(has_state):
+    if trial.recipe.inputs[0].axes.time is None:
+        frames = [0 for _ in sides]
+    elif all(has_state):
         # A model that cannot take a single step is given frames like the example's.
-        single = all(fixed[k] or examples.outputs(k, 1, sizes[1]) for k in sides)
+        single = all(fixed[k] or arrangement.outputs(k, 1, sizes[1]) for k in sides)
         frames = [size or max(fixed) or (1 if single else sizes[0]) for size in fixed]
-        if len(frames) == 1 and not fixed[0] and single:
-            return trial
+        if not any(fixed) and (not any(held) if len(frames) == 2 else single):
+            return trial  # it takes whole sequences, and is given its state back in a trial of its own
     else:
-        frames = [(fixed[k] or 1) if _takes_frames(trial, k, has_state[k], examples, sizes) else 0 for k in sides]
+        frames = [(fixed[k] or 1) * _takes_frames(trial, k, has_state[k], fixed, sizes) for k in sides]
+    frame = math.lcm(*filter(None, frames))
+    whole = {size for size, own in zip(fixed, frames) if size and not own}
+    if len(whole) > 1:
+        return Obstacle(f"The sides take {' and '.join(map(str, whole))} steps, and no others. Export both alike.")
+    if any(size % frame for size in whole):
+        return Obstacle(f"One side takes {max(fixed)} steps, and the other frames of {frame}. Export a multiple of that.")
     if not any(frames):
         return trial
-    frame = math.lcm(*filter(None, frames))
-    if any(size % frame for size, own in zip(fixed, frames) if not own):
-        raise NotWhole(
-            f"One side takes {max(fixed)} steps, and the other frames of {frame}. Export a multiple of that."
-        )
-    callings = []
     for k, calling in enumerate(trial.callings):
-        untimed = [
-            all(one.readings[index].axes.time is None for one in trial.callings)
-            for index in range(len(calling.readings))
-        ]
-        last = [untimed[index] and len(set(frames)) > 1 for index in range(len(untimed))]
-        callings.append(
-            replace(
-                calling,
-                frame=frames[k],
-                readings=tuple(replace(r, last_only=only) for r, only in zip(calling.readings, last)),
-            )
-        )
-    notes = [f"Called frame by frame: {' and '.join(trial.sides[k].label for k in sides if frames[k])}."]
-    return replace(
-        trial,
-        callings=tuple(callings),
-        recipe=replace(trial.recipe, frame=frame),
-        any_frame=frame == 1 and not any(size for size, own in zip(fixed, frames) if own),
-        # The length of a frame is not the model's to know.
-        space=replace(trial.space, support=replace(trial.space.support, lengths=not trial.recipe.has("lengths"))),
-        notes=(*trial.notes, *notes),
-    )
+        readings = []
+        for own in zip(*(one.readings for one in trial.callings)):
+            untimed = all(reading.axes.time is None for reading in own)
+            readings.append(replace(own[k], last_only=own[k].last_only or (untimed and len(set(frames)) > 1)))
+        trial = trial.calling(k, frame=frames[k], readings=tuple(readings))
+    note = f"Called frame by frame: {' and '.join(trial.sides[k].label for k in sides if frames[k])}."
+    trial = trial.limited(any_frame=frame == 1 and not any(size for size, own in zip(fixed, frames) if own))
+    trial = replace(trial, recipe=replace(trial.recipe, frame=frame), notes=(*trial.notes, note))
+    # The length of a frame is not the model's to know.
+    return trial.unpadded() if trial.recipe.has("lengths") else trial
 
 
-def optional_state(trial: ModelTrial, side: int) -> tuple[tuple[str, str], ...]:
-    """For code such as `forward(x, hx=None)`: the outputs that it may take back, each with its argument."""
-    calling = trial.callings[side]
-    fed = {feed.name for feed in calling.feeds}
-    optional = [spec.name for spec in trial.sides[side].description.inputs if spec.optional]
-    spare = [name for name in optional if name not in fed and not hint(name)]
-    returned = [reading.name for reading in calling.readings[1:] if reading.axes.time is None]
-    if len(spare) == 1 and len(returned) > 1:
-        spare = [f"{spare[0]}.{index}" for index in range(len(returned))]
-    return tuple(zip(returned, spare)) if len(returned) == len(spare) else ()
+def _with_hidden_state(trial: ModelTrial, fixed: list[int], sizes: Sizes) -> ModelTrial:
+    """Beside a streaming model, code that keeps its state in an attribute does so on purpose."""
+    has_state = [bool(one.state) or side.description.holds_state for side, one in zip(trial.sides, trial.callings)]
+    sides, notes = list(trial.sides), []
+    for k, side in enumerate(sides):
+        steps = fixed[k] or sizes[0]
+        may_hide_one = any(has_state) and not has_state[k]
+        if may_hide_one and _holds(trial, k, "again", steps, sizes[1]) is False and _holds(trial, k, "plain", steps, sizes[1]):
+            sides[k] = side.described_as(holds_state=True)
+        if sides[k].description.holds_state:
+            notes.append(f"{side.label} keeps its state between calls; it was reset before each case.")
+    return replace(trial, sides=tuple(sides), notes=(*trial.notes, *notes))
 
 
-def with_optional_state(trial: ModelTrial) -> ModelTrial | None:
-    """Both sides in chunks, each with its own state fed back, if both can be called so."""
-    states, frame = [optional_state(trial, side) for side in (0, 1)], trial.smallest.get("steps", 1)
-    if not all(states) or "steps" in trial.space.pins or any(calling.frame for calling in trial.callings):
-        return None
-    chunks = replace(
-        trial,
-        name="state fed back",
-        space=replace(trial.space, support=replace(trial.space.support, lengths=False)),
-        recipe=replace(trial.recipe, frame=frame),
-        callings=tuple(replace(one, state=state, frame=frame) for one, state in zip(trial.callings, states)),
-        any_frame=frame == 1,
-        smallest={name: size for name, size in trial.smallest.items() if name != "steps"},
-        leading=(),
-        gradients=False,
-    )
-    return None if holds(chunks) is None else chunks
-
-
-def _takes_frames(trial: ModelTrial, side: int, has_state: bool, examples: Examples, sizes: tuple[int, int]) -> bool:
+def _takes_frames(trial: ModelTrial, side: int, has_state: bool, fixed: list[int], sizes: Sizes) -> bool:
     """Whether this side's frames should add up to what the other side makes of the whole sequence."""
-    fixed = examples.arrangement.fixed_steps
     if len(fixed) == 1 or fixed[side] == fixed[1 - side] != 0:
         return False
     if fixed[side] == 1:
         return has_state or sizes[0] > 1
-    timed = all(reading.axes.time is not None for calling in trial.callings for reading in calling.readings)
+    readings = [reading for calling in trial.callings for reading in calling.readings]
+    timed = all(reading.axes.time is not None or reading.last_only for reading in readings)
     if not (trial.callings[side].state and timed) or any(one.description.bidirectional for one in trial.sides):
         return False
     return bool(fixed[1 - side]) or bool(_holds(trial, 1 - side, "prefix", max(sizes[0], 4), sizes[1]))
 
 
-def _holds(trial: ModelTrial, side: int, way: Way, steps: int, batch: int) -> bool | None:
-    return holds(against_itself(trial, side, way).pinned(steps=steps, batch=batch), [Case(MODEL)])
+def _holds(trial: ModelTrial, side: int, experiment: Experiment, steps: int, batch: int) -> bool | None:
+    return holds(against_itself(trial, side, experiment).pinned(steps=steps, batch=batch), [Case(MODEL)])
+
+
+def step_forms(trial: ModelTrial, side: int) -> list[StepForm]:
+    """The ways in which code runs a piece at a time with a state of its own."""
+    calling, piece = trial.callings[side], trial.limits.size("steps", 1)
+    if calling.frame or "steps" in trial.space.pins or trial.sides[side].description.exported:
+        return []
+    case = replace(trial.adapted(trial.space.fit(EXPERIMENTS[0])), steps=2 * piece)
+    found = trial.sides[side].run(Request("step-forms", replace(calling, frame=piece), trial.recipe.build(case))).found
+    return found if isinstance(found, list) else []
+
+
+def in_pieces(trial: ModelTrial) -> ModelTrial:
+    """With cases that count in the smallest pieces that the models take. No side is called so yet."""
+    piece = trial.limits.size("steps", 1)
+    others = {name: {"batch": getattr(trial.limits, name).get("batch", 1)} for name in ("smallest", "multiple")}
+    largest = {name: size // piece if name == "steps" else size for name, size in trial.limits.largest.items()}
+    trial = trial.unpadded().limited(any_frame=piece == 1, largest=largest, **others)
+    return replace(trial, recipe=replace(trial.recipe, frame=piece), leading=trial.leading if piece == 1 else ())
+
+
+def with_state_fed_back(trial: ModelTrial) -> ModelTrial | None:
+    """Both sides in chunks, each with its own state fed back, if both can be called so."""
+    if "steps" in trial.space.pins or any(calling.frame for calling in trial.callings):
+        return None
+    chunks = replace(in_pieces(trial).forward(), name="state fed back", leading=(), notes=(), doubt="")
+    for side, calling in enumerate(trial.callings):
+        forms = [] if calling.state else step_forms(trial, side)
+        if not (calling.state or forms):
+            return None
+        chunks = chunks.calling(side, frame=chunks.recipe.frame, form=next(iter(forms), None))
+    if any(calling.form for calling in chunks.callings):
+        for side, calling in enumerate(chunks.callings):
+            chunks = chunks.calling(side, readings=calling.readings[:1])
+        chunks = chunks.limited(any_frame=chunks.limits.any_frame and not any(one.form and one.form.method for one in chunks.callings))
+    # Two sides that start from the same state have had their formulas compared in the whole call.
+    chunks = chunks.judging(wide=False)
+    return None if holds(chunks) is None else chunks

@@ -1,13 +1,16 @@
 """Each property as a trial of the model against itself, or as the reason why it does not apply."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ...implementations.conventions.behaviour import IF_INTENDED
+from ...implementations.programs.calling import StepForm
 from ...reports.result import Cause
-from ..binding.streaming import optional_state
+from ..binding.streaming import step_forms
+from ..diagnosis.models.explain import explain_by
 from ..diagnosis.models import symptoms
-from ..diagnosis.models.symptoms import cause_of
+from ..diagnosis.models.suspect import cause_of
 from ..judging.models.properties import against_itself, holds, is_told_lengths, without_padding
 from ..judging.models.trial import ModelTrial
 from .sizes import at_any_size
@@ -22,39 +25,43 @@ class Subject:
     padded: bool  # the user's data has lengths, whether or not the model takes them
 
 
-Test = ModelTrial | Cause | str  # a trial; a fault that needs none; or why there is neither
+Test = list[ModelTrial] | Cause | str  # trials; a fault that needs none; or why there is neither
 
 
-def _named(own: ModelTrial, symptom: Callable[[], Cause | None]) -> ModelTrial:
+def _by(own: ModelTrial, symptom: Callable[[], Cause | None]) -> ModelTrial:
+    return replace(own, explain=functools.partial(explain_by, symptom))
+
+
+def _named(own: ModelTrial, symptom: Callable[[], Cause | None]) -> list[ModelTrial]:
     """int8 scales are taken over a whole call, so they change with its other rows and steps."""
 
     def cause() -> Cause | None:
-        coarse = own.precisions[0] == "int8" != own.precision and own.callings[0] != own.callings[1]
-        if coarse and holds(own) is False and holds(replace(own, precision="int8")):
+        coarse = own.precision_of(0) == "int8" != own.judged.precision and own.callings[0] != own.callings[1]
+        if coarse and holds(own) is False and holds(own.judging(precision="int8")):
             summary = "quantises a call with one scale, so a value's rounding depends on the rest of the call"
             return cause_of(own, 0, "reduced-precision", value="int8", summary=summary, fix=IF_INTENDED)
         return symptom()
 
-    return replace(own, symptom=cause)
+    return [_by(own, cause)]
 
 
 def _repeatable(subject: Subject) -> Test:
     trial = subject.trial
     # Dropout may well spare a few outputs, and such a case would not replay.
-    enough = {name: max(3, trial.smallest.get(name, 1)) for name in ("steps", "batch")}
-    own = replace(against_itself(trial, 0, "plain"), smallest=enough)
+    enough = {name: max(3, trial.limits.smallest.get(name, 1)) for name in ("steps", "batch")}
+    own = against_itself(trial, 0, "plain").limited(smallest=enough)
     return _named(own, lambda: symptoms.varies(trial, 0) or cause_of(trial, 0, "nondeterministic"))
 
 
 def _stateless(subject: Subject) -> Test:
     trial = subject.trial
-    if trial.sides[0].description.streams or (trial.holds_state[0] and trial.callings[0].frame == 1):
+    if trial.sides[0].description.streams or (trial.sides[0].description.holds_state and trial.callings[0].frame == 1):
         return "it streams, and keeps its state inside: reset that before each sequence"
     cause = cause_of(trial, 0, "state-leaks-between-calls")
-    if trial.holds_state[0]:
+    if trial.sides[0].description.holds_state:
         fix = "reset its state before each sequence; if it is meant to stream, add --allow state-leaks-between-calls"
         cause = cause_of(trial, 0, cause.id, fix=fix)
-    return replace(against_itself(trial, 0, "after-another"), symptom=lambda: cause)
+    return [_by(against_itself(trial, 0, "after-another"), lambda: cause)]
 
 
 def _batch_independent(subject: Subject) -> Test:
@@ -67,39 +74,42 @@ def _batch_independent(subject: Subject) -> Test:
 
 def _padding_independent(subject: Subject) -> Test:
     trial = subject.trial
-    knows = is_told_lengths(trial, 0) or trial.sides[0].description.masks_zeros
+    knows = is_told_lengths(trial, 0) or trial.sides[0].description.padding_value is not None
     if not (knows or subject.padded):
         return "it takes no lengths or mask; if you pad your batches, add an array `lengths` to the data"
-    if not trial.space.support.lengths or trial.callings[0].frame:
+    if trial.callings[0].frame or trial.recipe.inputs[0].axes.time is None:
         return "it is called frame by frame"
+    # The data may have no zeros of its own, but its padding would be zeros.
+    inputs = tuple(replace(one, domain=replace(one.domain, zeros=True)) for one in trial.recipe.inputs)
+    space = replace(trial.space, support=replace(trial.space.support, lengths=True))
+    trial = replace(trial, space=space, recipe=replace(trial.recipe, inputs=inputs))
     own = without_padding(trial, 0)
     # People pad with zeros, and a convolution may rely on that.
-    return _named(replace(own, garbage=False, holes=False), lambda: symptoms.reads_padding(trial, 0))
+    return _named(own.limited(garbage=False, holes=False), lambda: symptoms.reads_padding(trial, 0))
 
 
 def _streams(subject: Subject) -> Test:
     trial, description = subject.trial, subject.trial.sides[0].description
     calling = trial.callings[0]
     if calling.frame or (calling.state and "steps" in trial.space.pins):
-        frames = replace(trial, callings=(replace(calling, frame=calling.frame or trial.space.pins["steps"]),))
-        ignored = symptoms.ignores_state(frames, 0) if calling.frame else None
+        ignored = symptoms.ignores_state(trial, 0) if calling.frame else None
         return ignored or "it takes frames of one size, so there is no whole to hold them against"
-    state = calling.state or (() if description.bidirectional else optional_state(trial, 0))
-    chunks = in_chunks(trial, state)
-    if not (state or trial.holds_state[0]) or "steps" in trial.space.pins or holds(chunks) is None:
-        return "it returns no state that it could be given back"
-    return _named(chunks, lambda: why_chunks_differ(chunks))
+    forms: list[StepForm | None] = [None] if calling.state or description.holds_state else []
+    if not description.bidirectional:
+        forms += step_forms(trial, 0)
+    each = [in_chunks(trial, form) for form in forms if "steps" not in trial.space.pins]
+    trials = [one for chunks in each if holds(chunks) is not None for one in _named(chunks, functools.partial(why_chunks_differ, chunks))]
+    return trials or "it returns no state that it could be given back, and has no `step` that could be called"
 
 
 def _any_size(subject: Subject) -> Test:
     trial = subject.trial
     if subject.baked:
-        return replace(at_any_size(trial, subject.free), symptom=lambda: symptoms.fixed_size(trial, 0, subject.baked))
+        return [_by(at_any_size(trial, subject.free), lambda: symptoms.fixed_size(trial, 0, subject.baked))]
     if not subject.free:
         return "its sizes are fixed"
     causal = "steps" in subject.free and symptoms.is_causal(trial, 0)
-    own = against_itself(trial, 0, "prefix" if causal else "plain")
-    own = replace(own, space=replace(own.space, support=replace(own.space.support, lengths=False)))
+    own = against_itself(trial, 0, "prefix" if causal else "plain").unpadded()
     summary = "has early outputs that depend on the length of the sequence, though on none of its later steps"
     return _named(own, lambda: cause_of(trial, 0, "fixed-size", summary=summary))
 

@@ -1,17 +1,18 @@
 """`check`: bind the model, find the axis that it recurs along, and examine each property in turn."""
 
-from dataclasses import replace
+from contextlib import nullcontext
+from dataclasses import astuple, replace
 
 from msgspec import structs
 
 from ...cases.errors import Unavailable, UsageError
 from ...cases.traps import find_case
 from ...implementations.loading import live
-from ...implementations.programs.program import NotWhole
 from ...reports.check import Check, Property
 from ...reports.result import FORMAT, Cause, Section, SideInfo, summarise
 from ..binding.binding import Binding, bind
-from ..binding.slots import hint
+from ..binding.names import hint
+from ..binding.probe import Obstacle
 from ..diagnosis.models import symptoms
 from ..judging.models.properties import against_itself, holds
 from ..judging.models.trial import ModelTrial
@@ -19,7 +20,8 @@ from ..planning.plan import whole_replay_line
 from ..running.examination import Progress, examine, silent
 from ..settings import Settings
 from ..sides.detection import is_model
-from ..sides.programs import is_program, open_program
+from ..sides.kinds import can_run_whole
+from ..sides.programs import open_program
 from ..sides.side import Side
 from .properties import PROPERTIES, Subject
 from .sizes import baked_sizes, free_axes
@@ -34,17 +36,18 @@ _QUESTION = (
 
 def run_check(spec: object, settings: Settings, progress: Progress = silent) -> Check:
     """Raises `UsageError`. A model that cannot run gives the verdict `error`."""
-    name = spec if isinstance(spec, str) else live.label_of(spec)
-    if not is_program(spec):
+    name = spec if isinstance(spec, str) else spec.label if isinstance(spec, Side) else live.label_of(spec)
+    if not can_run_whole(spec, settings.data is not None):
         raise _not_a_model(spec, name)
     try:
         progress("reading", 0, 0)
-        with open_program(spec, settings, inference=False) as side:
+        with nullcontext(spec) if isinstance(spec, Side) else open_program(spec, settings, inference=False) as side:
             # Keras has no other layout.
             layout = settings.layout or ("batch-major" if side.description.framework == "Keras" else None)
-            return _checked(side, bind([side], replace(settings, layout=layout)), settings, progress)
-    except NotWhole as reason:
-        raise UsageError(f"{name} cannot be checked. {reason}") from None
+            binding = bind([side], replace(settings, layout=layout))
+            if isinstance(binding, Obstacle):
+                raise UsageError(f"{name} cannot be checked. {binding.reason}")
+            return _checked(binding.trial.sides[0], binding, settings, progress)
     except Unavailable as error:
         return Check(format=FORMAT, verdict="error", sides=[SideInfo(name=name)], error=str(error))
 
@@ -57,18 +60,21 @@ def _not_a_model(spec: object, name: str) -> UsageError:
         return UsageError(
             f"{name} holds only weights. Load them into the model in a function, and name that: model.py:net."
         )
-    return UsageError(f"{name} is not a whole model. To hold a cell against the equations, use `rnnparity compare`.")
+    return UsageError(
+        f"{name} is not a whole model. To hold a cell against the equations, use `rnnparity compare`. For a class, "
+        "build the model in a function and name that; for a function of several arrays, add --data."
+    )
 
 
 def _checked(side: Side, binding: Binding, settings: Settings, progress: Progress) -> Check:
     trial = binding.trial
-    largest = {**trial.largest, "batch": min(trial.largest.get("batch", _LARGEST_BATCH), _LARGEST_BATCH)}
-    trial = replace(trial, leading=trial.leading[:_DATA_CASES], largest=largest, notes=())
+    largest = {**trial.limits.largest, "batch": min(trial.limits.largest.get("batch", _LARGEST_BATCH), _LARGEST_BATCH)}
+    trial = replace(trial.limited(largest=largest), leading=trial.leading[:_DATA_CASES], notes=())
     free = [name for name in free_axes(trial) if name not in settings.pins]
     baked = baked_sizes(trial, free)
     trial = replace(trial.pinned(**baked), replay=whole_replay_line([side], settings))
     axis = _recurrence_axis(trial, binding)
-    asks = axis == 0 and not binding.layout_told and binding.layout.batch is not None
+    asks = axis == 0 and not binding.arrangement.layout_told and None not in astuple(binding.arrangement.layout)
 
     sections: list[Section] = []
     properties, obstacle = [], "its layout is not known" if asks else ""
@@ -103,20 +109,29 @@ def _recurrence_axis(trial: ModelTrial, binding: Binding) -> int | None:
     """Of the main input. Nothing if the model varies by itself, or mixes its rows in some other way."""
     if not holds(against_itself(trial, 0, "plain")):
         return None
-    rows = replace(against_itself(trial, 0, "rows"), precision=trial.precisions[0])
+    rows = against_itself(trial, 0, "rows").judging(precision=trial.precision_of(0))
     if trial.space.pins.get("batch") != 1 and holds(rows) is False:
-        return binding.layout.batch if symptoms.recurs_across_rows(trial, 0) else None
-    return binding.layout.time if symptoms.order_matters(trial, 0) else None
+        return binding.arrangement.layout.batch if symptoms.recurs_across_rows(trial, 0) else None
+    return binding.arrangement.layout.time if symptoms.order_matters(trial, 0) else None
 
 
-def _examined(name: str, test: ModelTrial | Cause, settings: Settings, progress: Progress) -> Section:
+def _examined(name: str, test: list[ModelTrial] | Cause, settings: Settings, progress: Progress) -> Section:
+    """The first of the trials that does not hold, or else the last."""
     if isinstance(test, Cause):
         return Section(name=name, cell="model", dtype="", verdict="different", causes=[test])
+    for trial in test:
+        section = _one(trial, settings, progress)
+        if section.verdict != "equivalent":
+            break
+    return section
+
+
+def _one(trial: ModelTrial, settings: Settings, progress: Progress) -> Section:
     if settings.case:
-        test = replace(test, cases=(test.adapted(test.space.fit(find_case(settings.case))),), explains=False)
-    (section,) = examine([test], settings, progress)
+        trial = replace(trial, cases=(trial.adapted(trial.space.fit(find_case(settings.case))),), explains=False)
+    (section,) = examine([trial], settings, progress)
     if [cause.id for cause in section.causes] == ["reduced-precision"] and "reduced-precision" in settings.allow:
-        (beneath,) = examine([replace(test, precision="int8")], settings, progress)
+        (beneath,) = examine([trial.judging(precision="int8")], settings, progress)
         return section if beneath.verdict == "equivalent" else beneath
     return structs.replace(section, not_covered=[])
 
@@ -125,9 +140,9 @@ def _granted(trial: ModelTrial, cause: Cause, allowed: bool) -> ModelTrial | Non
     """The trial for the properties that follow; nothing if they would only show the same fault again."""
     match cause.id, cause.sections[0]:
         case "reduced-precision", _:
-            return replace(trial, precision="int8")
+            return trial.judging(precision="int8")
         case "training-mode" | "nondeterministic", "repeatable" if allowed:
-            return replace(trial, noisy=0)
+            return trial.judging(noisy=0)
         case "batch-leak", _ if "batch" not in trial.space.pins:
             return trial.pinned(batch=1)
         case _, "repeatable" | "batch-independent":

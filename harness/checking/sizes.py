@@ -14,7 +14,8 @@ def free_axes(trial: ModelTrial) -> list[str]:
     calling = trial.callings[0]
     feed = calling.feeds[0]
     shape = next((spec.shape for spec in trial.sides[0].description.inputs if spec.name == feed.name), None)
-    axes = {"steps": None if calling.frame else feed.axes.time, "batch": feed.axes.batch}
+    own = feed.own(trial.recipe.inputs[0].axes)
+    axes = {"steps": None if calling.frame else own.time, "batch": own.batch}
     return [
         name
         for name, axis in axes.items()
@@ -26,7 +27,7 @@ def at_any_size(trial: ModelTrial, free: list[str]) -> ModelTrial:
     """The model against itself, with no excuse for refusing a size."""
     pins = {name: size for name, size in trial.space.pins.items() if name not in free}
     own = against_itself(trial, 0, "plain")
-    return replace(own, space=replace(own.space, pins=pins), smallest={}, may_refuse=())
+    return replace(own.limited(smallest={}, multiple={}), space=replace(own.space, pins=pins), may_refuse=())
 
 
 def baked_sizes(trial: ModelTrial, free: list[str]) -> dict[str, int]:
@@ -35,20 +36,20 @@ def baked_sizes(trial: ModelTrial, free: list[str]) -> dict[str, int]:
     batched = [reading.label for reading in own.callings[0].readings if reading.axes.batch is not None]
 
     def runs(**sizes: int) -> bool:
-        outcome = judge(own, own.space.fit(EXPERIMENTS[0], **{**trial.example, **sizes}))
+        outcome = judge(own, own.space.fit(EXPERIMENTS[0], **{**trial.limits.example, **sizes}))
         return not outcome.failures and all(
             outcome.got[name].shape[1] == outcome.case.batch for name in batched if outcome.got
         )
 
     baked = {}
     for name in free:
-        size = trial.example[name]
+        size = trial.limits.example[name]
         if not any(runs(**{name: other}) for other in (size + 1, 2 * size, 2 * size + 1)):
             baked[name] = size
     if "steps" in free and "steps" not in baked and trial.sides[0].description.exported:
         # An unrolled loop fails on fewer steps than it was traced with, and never reads any more.
         least = next((steps for steps in range(1, _LONGEST + 1) if runs(steps=steps)), 1)
-        longer = against_itself(own, 0, "other-ending").pinned(steps=2 * least, batch=trial.example["batch"])
+        longer = against_itself(own, 0, "other-ending").pinned(steps=2 * least, batch=trial.limits.example["batch"])
         if least > 1 and holds(longer) and holds(longer.pinned(steps=least)) is False:
             baked["steps"] = least
     return baked

@@ -9,7 +9,8 @@ from ...implementations.conventions.catalogue import CAUSES, split
 from ...implementations.conventions.record import Finding, place_in_words
 from ...implementations.conventions.switches import Allowance
 from ...reports.result import Cause
-from ..judging.trial import CellTrial, Trial
+from ..judging.cells.trial import CellTrial
+from ..judging.trial import Trial
 from ..sides.side import Side
 
 

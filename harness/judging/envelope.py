@@ -1,20 +1,11 @@
-"""The rounding envelope: how far correct implementations of one problem may spread."""
+"""What is expected of a case: values, and how far right implementations may lie from them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
-
-from ...cases.dtypes import SMALLEST_NORMAL, UNIT_ROUNDOFF, Array
-from ...cases.problem import Outputs, Problem
-from ...implementations.conventions.switches import CANONICAL, Conventions
-from ...implementations.reference import evaluate_runs
-from ...implementations.reference.rounding import Noisy
+from ...cases.problem import Outputs
 from ...reports.result import THRESHOLD as THRESHOLD
 
 RUNS = 8
-# Noise as small as float64's roundoff would itself be rounded away, so it is injected larger and scaled back.
-_SMALLEST_NOISE = 2.0**-40
-_VALUES_AT_ONCE = 3_000_000
 
 
 @dataclass(frozen=True)
@@ -23,70 +14,4 @@ class Expectation:
     envelopes: Outputs  # each broadcasts against its value
     chaotic: bool  # rounding alone changes the outputs visibly, or they overflow: evidence for nothing
     gradients_count: bool  # false within rounding of a kink, and where gradients overflow
-
-
-def _values(problem: Problem) -> int:
-    """That one run holds."""
-    units = problem.hidden * len(problem.weights)
-    return sum(array.size for _, array in problem.arrays()) + 16 * problem.steps * problem.batch * units
-
-
-def is_large(problem: Problem) -> bool:
-    """With so many units, the largest error of one noisy run tells nearly as much as that of eight."""
-    return problem.hidden >= 64 and RUNS * _values(problem) > _VALUES_AT_ONCE
-
-
-def expect(
-    problem: Problem, conventions: Conventions = CANONICAL, roundoff: float = 0.0, runs: int = RUNS, jitter: float = 0.0
-) -> Expectation:
-    """Run the reference `runs` more times with noise of the dtype's unit roundoff, or of a coarser one.
-
-    `jitter` is a side's own noise, which need not shrink with the values as rounding does.
-    """
-    unit = max(roundoff, jitter, UNIT_ROUNDOFF[problem.dtype])
-    injected = max(unit, _SMALLEST_NOISE)
-    half = problem.dtype == "float16" or roundoff == UNIT_ROUNDOFF["float16"]
-    smallest = SMALLEST_NORMAL["float16" if half else problem.dtype]
-    largest = 1 / SMALLEST_NORMAL[problem.dtype]  # a quarter of the largest number
-    at_once = max(n for n in (1, 2, 4, 8) if n == 1 or (n <= runs and n * _values(problem) <= _VALUES_AT_ONCE))
-    squares: Outputs = {}
-    near_kink = False
-    with np.errstate(all="ignore"):
-        for chunk in range(runs // at_once):
-            noise = Noisy(injected, at_once, chunk, smallest if half else 0.0)
-            results = evaluate_runs(problem, conventions, noise)
-            near_kink |= noise.near_kink
-            for name, result in results.items():
-                spread = result[1:] - result[0]
-                squares[name] = squares.get(name, 0.0) + np.einsum("k...,k...->...", spread, spread)
-        values = {name: result[0].copy() if at_once > 1 else result[0] for name, result in results.items()}
-        # Kernels may flush subnormal numbers to zero, at any point on the way.
-        floor = jitter + (smallest * unit if half else max(smallest / unit, 1e-150))
-        envelopes = {name: np.sqrt(_pooled(name, s) / runs) * (unit / injected) + floor for name, s in squares.items()}
-
-    def peak(arrays: Outputs, name: str) -> float:
-        return float(np.fmax.reduce(np.abs(arrays[name]), axis=None, initial=0.0))
-
-    # 1e-3 in float32. In the half types, 8 envelopes may reach a quarter of the outputs' size.
-    visible = min(4 * unit**0.5, 1 / 32)
-    chaotic = any(
-        peak(values, name) > largest or peak(envelopes, name) > visible * max(1.0, peak(values, name))
-        for name in values
-        if name in ("y", "h", "c")
-    )
-    overflows = noise.peak > largest or any(peak(values, name) > largest for name in values)
-    if overflows and problem.cotangents is not None:
-        chaotic = expect(replace(problem, cotangents=None), conventions, roundoff, min(runs, RUNS), jitter).chaotic
-    elif overflows:
-        chaotic = True
-    return Expectation(values, envelopes, chaotic, not (near_kink or overflows))
-
-
-def _pooled(name: str, squares: Array) -> Array:
-    """The maximum over units and, for sequences, the running maximum in the direction that errors travel."""
-    if squares.ndim < 3:
-        return np.fmax.reduce(squares, axis=None, keepdims=True, initial=0.0)
-    rows: Array = np.fmax.reduce(squares, axis=-1, keepdims=True, initial=0.0)
-    if name == "d_x":
-        return np.maximum.accumulate(rows[::-1])[::-1]
-    return np.maximum.accumulate(rows) if name == "y" else rows
+    unjudged: tuple[str, ...] = ()  # outputs that are chaotic, where others are not

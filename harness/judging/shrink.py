@@ -11,6 +11,7 @@ from .tally import Tally
 _SIZES = ("layers", "directions", "steps", "batch", "hidden", "input", "proj")
 _PLAIN: dict[str, object] = {
     "twice": False,
+    "resized": False,
     "proj": 0,
     "lengths": None,
     "padding": "zeros",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ...cases.case import MODEL, Case
+from ...cases.case import GIVEN, MODEL, Case
 from ...reports.result import Fault, TensorRow, Verdict
 from ..workers.runner import Failure
 from .envelope import THRESHOLD
@@ -36,6 +36,7 @@ class Tally:
     reached: dict[str, int] = field(default_factory=dict)  # each feature's maximum over the cases that counted
     widest: dict[str, float] = field(default_factory=dict)  # each output's largest discrepancy, in its own units
     kinds: set[tuple[str, str]] = field(default_factory=set)  # the values of `KINDS` in the differing cases
+    losses: tuple[float, ...] = ()  # the largest of each of `Outcome.losses`
     _faults: dict[tuple[str, str], Fault] = field(default_factory=dict)
     _tensors: dict[str, TensorRow] = field(default_factory=dict)
 
@@ -46,6 +47,8 @@ class Tally:
         self.counts["both depart"] += outcome.status == "agreed" and len(outcome.departs) == 2
         if outcome.expectation and not outcome.expectation.gradients_count and "d_x" in outcome.expectation.values:
             self.counts["gradients not judged"] += 1
+        if outcome.losses and case.regime in ("typical", GIVEN):
+            self.losses = tuple(map(max, outcome.losses, self.losses or outcome.losses))
         for index, text in outcome.printed.items():
             self.printed.setdefault(index, (case, text))
         # A model that is held against itself is both sides.

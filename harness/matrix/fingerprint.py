@@ -8,8 +8,9 @@ from ...cases.case import Case
 from ...cases.generator import MIN_CASES, generate
 from ..judging.calls import outcomes
 from ..judging.cells.allowances import flush, noise
-from ..judging.envelope import THRESHOLD, expect
-from ..judging.trial import CellTrial
+from ..judging.cells.expectation import expect
+from ..judging.envelope import THRESHOLD
+from ..judging.cells.trial import CellTrial
 
 
 def fixed_cases(trial: CellTrial) -> list[Case]:

@@ -9,7 +9,7 @@ from ...cases.case import parse_id
 from ...reports.matrix import Status
 from ...reports.result import Cause, Section
 from ..diagnosis.causes import accepting
-from ..judging.trial import CellTrial
+from ..judging.cells.trial import CellTrial
 from ..running.examination import examine
 from ..settings import Settings
 from .baseline import Known, KnownCause

@@ -8,7 +8,7 @@ from ...cases.traps import TRAPS
 from ...implementations import registry
 from ...reports.matrix import Square, Status
 from ...reports.result import SideInfo
-from ..judging.trial import CellTrial
+from ..judging.cells.trial import CellTrial
 from ..planning.cells import plan_cells
 from ..running.examination import examine
 from ..settings import Settings

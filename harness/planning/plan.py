@@ -12,8 +12,12 @@ from ...cases.space import Space
 from ...cases.traps import find_case
 from ...implementations.conventions import CANONICAL
 from ...implementations.conventions.switches import Allowance
-from ...reports.result import Link, Scope
-from ..judging.trial import CellTrial, Trial
+from ...implementations.data.reading import arguments_of
+from ...reports.result import Cause, Link, Scope
+from ..judging.cells.trial import CellTrial
+from ..judging.trial import Trial
+from ..diagnosis.cells.explain import explain_cells
+from ..judging.cells.calls import judge_cells
 from ..settings import Settings
 from ..sides.side import Side
 from ..workers.runner import Through
@@ -41,9 +45,15 @@ class Plan:
     partial: str = ""  # why only the layers are compared, where the sides hold more
     fell_back: bool = False  # two whole models could not be run whole
     binding: Sequence[Link] = ()
-    inside: Callable[[], "Plan | None"] = lambda: None  # of whole models: their layers, to name a cause in one
     pairs: Sequence[tuple["Layer", "Layer"]] = ()  # of two models: the layers that are held against each other
     doubt: str = ""  # why the sides would not be equivalent even if every trial agrees
+    # Of whole models.
+    specs: Sequence[object] = ("", "")
+    inside: Callable[[], "Plan | None"] = lambda: None  # their layers
+    always_inside: bool = False  # an option has asked for those too
+    is_narrow: bool = False  # a side's rounding may hide a fault
+    beneath: Callable[[], list[Cause]] = list  # what their weights show, whatever the rounding
+    with_other_b: Callable[[str], "Plan | None"] = lambda spec: None
 
 
 def trial_between(name: str, space: Space, sides: Sequence[Side], settings: Settings) -> CellTrial:
@@ -55,9 +65,12 @@ def trial_between(name: str, space: Space, sides: Sequence[Side], settings: Sett
     conventions = declared.pop() if len(declared) == 1 else CANONICAL
     allowances = tuple(Allowance(conventions, side.roundoff(space.dtype)) for side in judged)
     cases = (find_case(settings.case),) if settings.case else ()
-    return CellTrial(
-        name, space, judged, allowances, replay=replay_line(sides, settings), cases=cases, explains=not cases
-    )
+    trial = cell_trial(name, space, judged, allowances)
+    return replace(trial, replay=replay_line(sides, settings), cases=cases, explains=not cases)
+
+
+def cell_trial(name: str, space: Space, sides: tuple[Side, ...], allowances: tuple[Allowance, ...]) -> CellTrial:
+    return CellTrial(name, space, sides, allowances, judge=judge_cells, explain=explain_cells)
 
 
 def _with_own_peepholes(side: Side) -> Side:
@@ -102,7 +115,7 @@ def replay_line(
 
 
 def whole_replay_line(sides: Sequence[Side], settings: Settings) -> Callable[[Case], str]:
-    data = os.fspath(settings.data) if isinstance(settings.data, str | os.PathLike) else _DATA
+    data = [os.fspath(argument) for argument in arguments_of(settings.data)] or _DATA
     more = {"data": None if settings.data is None else data, "state": list(settings.state)}
     return replay_line(sides, settings, len(sides) == 1, layout=settings.layout, **more)
 

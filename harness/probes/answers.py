@@ -2,6 +2,7 @@
 
 import zlib
 from collections import defaultdict, deque
+from dataclasses import replace
 from pathlib import Path
 
 from ...cases.case import Case, parse_id
@@ -12,9 +13,9 @@ from ...reports.result import FORMAT as RESULT_FORMAT
 from ...reports.result import Comparison
 from ...reports.stored import read_json
 from ..judging.cells.allowances import is_flush
-from ..judging.trial import CellTrial
+from ..judging.cells.trial import CellTrial
 from ..pipeline import carry_out
-from ..planning.plan import Plan
+from ..planning.plan import Plan, cell_trial
 from ..running.examination import Progress, silent
 from ..settings import Settings
 from ..sides.opening import open_side
@@ -76,7 +77,7 @@ def check_probes(folder: Path, allow: list[str], progress: Progress = silent) ->
     def replay(case: Case) -> str:
         return f"run your program on {probe_of(trial.problem(case))}"
 
-    trial = CellTrial(manifest.cell, space, (side,), (Allowance(),), replay=replay, cases=cases)
+    trial = replace(cell_trial(manifest.cell, space, (side,), (Allowance(),)), replay=replay, cases=cases)
     if strays := [case for case in cases if probe_of(trial.problem(case)) is None]:
         raise UsageError(f"{folder / MANIFEST} lists {strays[0].id}, which no probe holds. Write the folder again.")
     return carry_out(Plan(sides, [trial]), settings, progress)

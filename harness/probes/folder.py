@@ -20,9 +20,10 @@ from ...reports.stored import to_json
 from ..diagnosis.cells import approximation, behaviour, ladder
 from ..diagnosis.cells.explain import fresh, probing
 from ..judging.cells.allowances import flushing
-from ..judging.trial import CellTrial
+from ..judging.cells.trial import CellTrial
 from ..running.evidence import PICTURE
 from ..running.examination import FRESH_CASES, cases_of
+from ..planning.plan import cell_trial
 from ..settings import Settings
 from ..sides.opening import open_side
 from .encoding import FORMAT, Encoding
@@ -88,7 +89,7 @@ def write_probes(folder: Path, settings: Settings, form: str, added: list[str], 
         cases=[],
         checksums=[],
     )
-    trial = CellTrial(manifest.cell, manifest.space, (open_side("reference"),), (Allowance(),))
+    trial = cell_trial(manifest.cell, manifest.space, (open_side("reference"),), (Allowance(),))
     cases = list(cases_of(trial, settings))
     if lacking := next(filter(None, map(trial.space.support.lacks, cases[: MIN_CASES + 2])), ""):
         raise UsageError(f"The pins ask for {lacking}, which these probes leave out. Change --pin or --without.")

@@ -67,7 +67,7 @@ def example(trial: Trial, outcome: Outcome) -> Example:
 
 
 def _listed(array: Array) -> list[Number]:
-    return [number(value) for value in array.ravel()]
+    return [number(value) for value in array.real.ravel()]
 
 
 def picture(outcome: Outcome) -> Picture:

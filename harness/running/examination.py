@@ -10,18 +10,17 @@ from threadpoolctl import threadpool_limits
 
 from ...cases.case import GIVEN, MODEL, Case
 from ...cases.generator import MIN_CASES, edge_cases, generate
+from ...implementations.conventions.behaviour import SATURATION
 from ...implementations.conventions.catalogue import CAUSES, is_allowed
 from ...reports.result import Cause, Section
 from ..diagnosis.causes import as_change_to_b, with_accepted
-from ..diagnosis.cells.explain import Diagnosis, diagnose
-from ..diagnosis.models.location import Trace, trace
-from ..diagnosis.models.wiring import diagnose_whole
 from ..judging.calls import outcomes
 from ..judging.models.trial import ModelTrial
 from ..judging.outcome import Outcome
 from ..judging.shrink import smallest_failure
 from ..judging.tally import Tally
-from ..judging.trial import CellTrial, Trial
+from ..judging.cells.trial import CellTrial
+from ..judging.trial import Diagnosis, Trace, Trial
 from ..settings import Settings
 from . import corpus, evidence, notes
 
@@ -42,7 +41,7 @@ def cases_of(trial: Trial, settings: Settings, saved: Sequence[Case] = ()) -> It
         trial.leading,
         dict.fromkeys(corpus.applicable(saved, trial.space, settings.strict)),
         edge_cases(trial.space, settings.seed) if settings.strict and trial.space.cell != MODEL else [],
-        generate(trial.space, max(settings.cases, MIN_CASES), settings.seed),
+        trial.generated(max(settings.cases, MIN_CASES), settings.seed),
     )
 
 
@@ -107,50 +106,41 @@ def _state(tally: Tally) -> str:
     return f"{tally.trial.name}: {differed:,} of {tally.cases:,} cases differ" if differed else tally.trial.name
 
 
+def _is_excused(cause: Cause, settings: Settings) -> bool:
+    return is_allowed(cause.id, settings.allow) and cause.value != SATURATION
+
+
 def _explained(tally: Tally, job: _Job) -> tuple[Tally, Diagnosis, list[Cause]]:
     """The tally that decides, the diagnosis without what is allowed, and the allowed causes."""
-    trial, allow = tally.trial, job.settings.allow
-    whole = isinstance(trial, ModelTrial)
-    # A model that raises on some sizes may have one of them baked in.
-    if not trial.explains or not (tally.differing or (tally.counts["faulted"] if whole else tally.may_be_misshapen)):
+    trial, settings = tally.trial, job.settings
+    if not trial.explains or not (tally.differing or tally.faulted):
         return tally, Diagnosis(), []
     job.progress(f"{_state(tally)}; looking for the cause", 0, 0)
-    cases = list(itertools.islice(cases_of(trial, job.settings, job.saved), FRESH_CASES))
-    cases += [outcome.case for outcome in tally.differing]
-    diagnosis = _diagnosed(tally, list(dict.fromkeys(cases)))
-    allowed = [cause for cause in diagnosis.fitted if is_allowed(cause.id, allow) and cause not in diagnosis.shared]
+    drawn = cases_of(replace(trial, leading=trial.leading[:FRESH_CASES // 10]), settings, job.saved)
+    cases = [*itertools.islice(drawn, FRESH_CASES), *(outcome.case for outcome in tally.differing)]
+    diagnosis = trial.explain(tally, list(dict.fromkeys(cases)))
+    allowed = [cause for cause in diagnosis.fitted if _is_excused(cause, settings) and cause not in diagnosis.shared]
     if not (accepted := allowed + diagnosis.shared):
         return tally, diagnosis, []
     (again,) = _run([diagnosis.accept(trial, accepted)], job)
-    left = [cause for cause in diagnosis.causes if not is_allowed(cause.id, allow)]
+    left = [cause for cause in diagnosis.causes if not _is_excused(cause, settings)]
     if again.verdict != "equivalent":
         allowed = [cause for cause in allowed if cause in diagnosis.causes]
-    return again if again.differing or not left else tally, replace(diagnosis, causes=left), allowed
-
-
-def _diagnosed(tally: Tally, cases: list[Case]) -> Diagnosis:
-    trial = tally.trial
-    if isinstance(trial, CellTrial):
-        return diagnose(trial, tally, cases)
-    assert isinstance(trial, ModelTrial)
-    if trial.symptom:
-        return Diagnosis([cause] if (cause := trial.symptom()) else [])
-    return diagnose_whole(trial, tally, cases)
+    # What was confirmed on a few fresh cases may yet leave a gap in the whole run.
+    confirmed_on = diagnosis.confirmed_on if left else 0
+    return again if again.differing or not left else tally, replace(diagnosis, causes=left, confirmed_on=confirmed_on), allowed
 
 
 def _conclude(tally: Tally, job: _Job) -> Section:
     tally, diagnosis, allowed = _explained(tally, job)
-    trial, settings, causes = tally.trial, job.settings, diagnosis.causes
-    if isinstance(trial, CellTrial) and len(trial.sides) == 2:
-        causes = [as_change_to_b(cause, trial.sides[0]) for cause in causes]
+    trial, settings, causes = tally.trial, job.settings, [diagnosis.worded(cause) for cause in diagnosis.causes]
     smallest = unexplained = None
     if tally.differing or tally.faulted:
         job.progress(f"{_state(tally)}; looking for the smallest", 0, 0)
         # Leftover state from an earlier case can make any case fail; only a repeated call does so on its own.
         leaks = any(cause.id == "state-leaks-between-calls" for cause in causes)
         smallest = smallest_failure(tally, {"twice": True} if leaks else {})
-        # A model that disagrees with itself has shown its cause, and no second model could confirm it.
-        settled = diagnosis.confirmed_on or (isinstance(trial, ModelTrial) and trial.symptom)
+        settled = diagnosis.confirmed_on or diagnosis.complete
         if tally.differing and trial.explains and not (causes and settled):
             unexplained = evidence.unexplained(smallest, tally, bool(causes))
         if tally.differing and settings.corpus and trial.explains and smallest.case.regime != GIVEN:
@@ -160,12 +150,14 @@ def _conclude(tally: Tally, job: _Job) -> Section:
         verdict = "error"
     elif verdict == "equivalent" and trial.doubt and trial.explains:
         verdict, doubts = "inconclusive", [f"No case differs, but {trial.doubt}."]
+    elif verdict == "equivalent" and trial.explains and (never := trial.never_judged([row.name for row in tally.tensors])):
+        verdict, doubts = "inconclusive", [f"No case could judge {', '.join(never)}: it is NaN, or rounding decides it."]
     elif trial.doubt and unexplained:
         doubts = [f"{trial.doubt}."]
     shown, edges = evidence.illustration(tally), notes.edges(tally, settings)
-    traced = _traced(trial, shown, causes)
+    traced = diagnosis.trace(shown) if shown and shown.differing else Trace()
     # Where the weights differ, the reference had one side's: the other departs through no fault of its runtime.
-    departs = [] if trial.suspicion else [trial.sides[index].label for index in sorted(tally.departs)]
+    departs = [] if getattr(trial, "suspicion", None) else [trial.sides[index].label for index in sorted(tally.departs)]
     return Section(
         name=trial.name,
         cell=trial.space.cell,
@@ -193,17 +185,5 @@ def _conclude(tally: Tally, job: _Job) -> Section:
         stages_of=traced.side,
         declared=[cause.id for cause in notes.declared(trial)],
         edges=edges,
+        losses=[float(f"{loss:.2g}") for loss in tally.losses],
     )
-
-
-def _traced(trial: Trial, shown: Outcome | None, causes: list[Cause]) -> Trace:
-    """Where the outputs of two whole models part."""
-    if not isinstance(trial, ModelTrial) or trial.whose or shown is None:
-        return Trace()
-    if not shown.differing or shown.differing[0].startswith("d_"):
-        return Trace()
-    traced = trace(trial, shown.case)
-    if traced.location and traced.location.where == "after" and any(CAUSES[c.id].shows_with for c in causes):
-        # A layer that runs on over the padding has passed through the right values too.
-        return replace(traced, location=None)
-    return traced

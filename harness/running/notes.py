@@ -11,8 +11,11 @@ from ..diagnosis.causes import causes_of
 from ..judging.calls import outcomes
 from ..judging.outcome import Outcome
 from ..judging.tally import Tally
-from ..judging.trial import CellTrial, Trial
+from ..judging.cells.trial import CellTrial
+from ..judging.trial import Trial
 from ..settings import Settings
+
+_NOTABLE_LOSS = 1e-6  # less than this is what any formula loses in float32
 
 
 def declared(trial: Trial) -> list[Cause]:
@@ -52,8 +55,13 @@ def notes(tally: Tally, shared: list[Cause], on_edges: dict[str, str]) -> list[s
     if skipped := tally.counts["gradients not judged"]:
         found.append(f"Gradients were not judged in {counted(skipped, 'case')}: too near a kink, or overflowing.")
     if skipped := tally.counts["undefined"]:
-        why = "had no meaning under the accepted conventions" if isinstance(trial, CellTrial) else "raised in the model"
-        found.append(f"{counted(skipped, 'case')} {why}, and did not count.")
+        found.append(f"{counted(skipped, 'case')} had no meaning under the accepted conventions, and did not count.")
+    if skipped := tally.counts["refused"]:
+        found.append(f"{counted(skipped, 'more case')} had sizes or values that a model rejects, and did not count.")
+    if tally.losses and tally.verdict == "equivalent" and max(tally.losses[1:]) > _NOTABLE_LOSS:
+        gap, *own = tally.losses
+        each = " and ".join(f"{name} loses {loss:.1g}" for name, loss in zip(tally.closest.whose if tally.closest else "AB", own))
+        found.append(f"In float64 they agree to {gap:.1g} of an output's size. In their own precision, {each}.")
     if skipped := tally.counts["unrecorded"]:
         found.append(f"The probes hold no calls that could judge {counted(skipped, 'more case')} with that allowed.")
     if tally.verdict == "inconclusive":

@@ -7,8 +7,8 @@ from ...cases.errors import Unavailable
 from ...implementations.cudnn.obstacles import obstacle
 from ...implementations.frameworks.record import ON_CPU
 from ...implementations.loading import live
-from ...implementations.loading.programs import find_program, open_object, takes_weights
-from ...implementations.programs.program import NotWhole
+from ...implementations.loading.programs import find_program, open_object
+from ...implementations.programs.program import Unloadable
 from ...implementations.registry import require
 from ...implementations.user_code.hints import is_weight
 from ..settings import Settings
@@ -23,31 +23,8 @@ from .side import Side
 _ENVIRONMENT = ON_CPU | {"KERAS_X64_MODE": "explicit_x64"}
 
 
-def is_program(spec: object) -> bool:
-    """Whether the side may be a whole model, as far as can be told without running any of it."""
-    if not isinstance(spec, str):
-        return live.framework_of(spec) is not None or (callable(spec) and not takes_weights(spec))
-    if is_function(spec):
-        return not _defines_a_cell(*split_function(spec))
-    return is_model(spec) and find_program(spec) is not None
-
-
-def _defines_a_cell(place: str, name: str) -> bool:
-    """A class, or a function that takes weights."""
-    try:
-        tree = ast.parse(Path(source_of(place)).read_bytes())
-    except (SyntaxError, ValueError, OSError):
-        return False  # importing it will say what is wrong
-    for node in tree.body:
-        if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == name:
-            return isinstance(node, ast.ClassDef) or any(
-                is_weight(one.arg) for one in ast.walk(node.args) if isinstance(one, ast.arg)
-            )
-    return False
-
-
 def open_program(spec: object, settings: Settings, inference: bool = True) -> Side:
-    """Start a side for which `is_program` holds; use it in `with`."""
+    """Start a side that can run whole; use it in `with`."""
     timeout = settings.timeout or FRAMEWORK_TIMEOUT
     if not isinstance(spec, str):
         argument = argument_for(spec) if callable(spec) else ""
@@ -64,7 +41,7 @@ def open_program(spec: object, settings: Settings, inference: bool = True) -> Si
     if not (python := find_interpreter(settings.interpreter).for_worker(spec)):
         require(file.format.needs, f"{spec} cannot run here")
     if not settings.trust and file.format.runs_code(file.path):
-        raise NotWhole(f"Loading {spec} can run code from the file. Where you trust it, compare it with --trust.")
-    options = {"opener": file.format.open, "path": file.path, "part": file.part}
+        raise Unloadable(f"Loading {spec} can run code from the file. Where you trust it, compare it with --trust.")
+    options = {"opener": file.format.open, "path": file.path, "part": file.part, "label": spec}
     worker = Worker(".loading.programs:open_file", options, _ENVIRONMENT, timeout, python)
     return Side(spec, worker, {}, spec, own_weights=True)

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ...cases.space import Support
 from ...implementations.conventions.switches import Conventions
+from ...implementations.programs.calling import Calling, Request, Variant
 from ...implementations.programs.program import Description
 from ...implementations.user_code.usage import Surveyed
 from ...reports.result import Recognised, SideInfo
-from ..workers.runner import Reply, Runner, Task
+from ..workers.runner import Introduction, Reply, Runner, Task
 
 if TYPE_CHECKING:
     from ...implementations.layers.layer import Model
@@ -32,6 +33,7 @@ class Side:
     surveyed: Surveyed | None = None  # of code whose names did not say how it is called
     keys: tuple[str, ...] = ()  # its own names for the two matrices and the biases
     found: Recognised | None = None  # the survey, for the report
+    introduced: Introduction | None = None  # of a whole model, once its first calls have shown more
 
     def run(self, problem: Task) -> Reply:
         self.runner.submit(problem)
@@ -40,12 +42,23 @@ class Side:
     @property
     def description(self) -> Description:
         """Of a whole model."""
-        description = self.runner.introduction().description
+        description = (self.introduced or self.runner.introduction()).description
         assert description is not None
         return description
 
+    def described_again(self, entry_point: str = "") -> "Side":
+        found = self.run(Request("describe", Calling((), variant=Variant(entry_point)))).found
+        if not isinstance(found, tuple):
+            return self
+        description, about = found
+        return replace(self, introduced=Introduction(self.runner.introduction().about | about, None, description))
+
+    def described_as(self, **changes: Any) -> "Side":
+        introduced = self.introduced or self.runner.introduction()
+        return replace(self, introduced=replace(introduced, description=replace(self.description, **changes)))
+
     def info(self) -> SideInfo:
-        about = dict(self.runner.introduction().about)
+        about = dict((self.introduced or self.runner.introduction()).about)
         return SideInfo(name=self.label, device=about.pop("device", ""), versions=about, found=self.found)
 
     def __enter__(self) -> "Side":

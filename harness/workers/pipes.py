@@ -21,6 +21,8 @@ class Portable(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, np.generic):
             return _scalar, (np.asarray(value),)
+        if isinstance(value, np.ma.MaskedArray):
+            return _masked, (np.asarray(value.data), np.ma.getmaskarray(value))
         if not isinstance(value, np.ndarray):
             return NotImplemented
         if value.dtype.kind in "OT" or not value.size:
@@ -28,6 +30,10 @@ class Portable(pickle.Pickler):
         order: Literal["C", "F"] = "F" if np.isfortran(value) else "C"
         data = pickle.PickleBuffer(np.asarray(value).ravel(order).view(np.uint8).data)
         return np.ndarray, (value.shape, value.dtype, data, 0, None, order)
+
+
+def _masked(values: Array, mask: Array) -> Array:
+    return np.ma.MaskedArray(values, mask)
 
 
 def _scalar(array: Array) -> Any:

@@ -12,7 +12,6 @@ from dataclasses import replace
 
 from ...cases.errors import Unavailable, UsageError
 from ...implementations.adapter import make_adapter
-from ...implementations.programs.program import NotWhole
 from .allocator import keep_freed_memory
 from .pipes import Portable, read_tasks
 from .runner import Introduction, attempt, describe
@@ -73,7 +72,7 @@ def serve() -> None:
         if is_elsewhere:
             introduction.about["python"] = platform.python_version()
         send(introduction)
-    except (UsageError, Unavailable, NotWhole) as error:
+    except (UsageError, Unavailable) as error:
         return send(error)
     except Exception as error:
         return send(Unavailable(f"It failed to start: {describe(error)}"))

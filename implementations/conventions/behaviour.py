@@ -6,6 +6,7 @@ from .record import NO_WEIGHT_FIX, Convention, Finding, Words, listed
 # Rounding to bfloat16 in one place is as large as rounding to float16 in all, so the two share a name.
 PRECISIONS = {2.0**-24: "float32", 2.0**-11: "half", 2.0**-8: "half"}
 IF_INTENDED = "if that is intended, add --allow reduced-precision, which still catches a fault beneath it"
+SATURATION = "int8-saturation"  # a value of reduced-precision that is a fault, and is never allowed
 
 
 def _ignored_state(found: Finding) -> Words:
@@ -90,6 +91,13 @@ OF_TRAINED_MODELS = (
         "is right only at the length or batch size that it was traced with",
         "tracing unrolls a Python loop, and keeps a size that Python computed as a constant",
         "use a recurrent layer or a scripted loop, take sizes from the tensor, and export again",
+    ),
+    Convention(
+        "chunk-boundary",
+        (),
+        "is right within one chunk of steps, and not past it or not for a shorter last chunk",
+        "a chunked scan or kernel that was tested only at lengths up to its chunk, or at multiples of it",
+        "check what a chunk hands to the next, and the padding of the last one",
     ),
     Convention(
         "training-mode",

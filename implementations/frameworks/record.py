@@ -23,6 +23,7 @@ class Arrays:
 
     annotation: str  # a pattern for the annotations that ask for them
     call: str  # "module:function", of the type `calling.Caller`
+    program: str = ""  # "module:class" of the `PythonProgram` for a function on them
 
 
 @dataclass(frozen=True)

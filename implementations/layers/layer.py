@@ -55,6 +55,7 @@ class Layer(Sized):
     keys: tuple[Mapping[str, str], ...] = ()  # for each direction, where its file holds each array, by role
     nodes: tuple[int, ...] = ()  # its places among the recurrent nodes of an ONNX file
     live: Live | None = None
+    runs_in: str = ""  # another runtime of the same format, where the user has named one
 
     @property
     def input_size(self) -> int:

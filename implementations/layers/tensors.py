@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -77,6 +77,10 @@ class Found:
             self.skipped.append((name, str(reason)))
         else:
             self.layers += made if isinstance(made, list) else [made]
+
+    def detached(self) -> "Found":
+        """Without the layers' own objects, which cannot leave their process."""
+        return replace(self, layers=[replace(layer, live=None) for layer in self.layers])
 
     def skip_if_recurrent(self, name: str, part: object) -> None:
         """A quantised or a home-made layer is known only by the name of its class."""

@@ -10,12 +10,13 @@ from ...cases.problem import Outputs
 from ..adapter import load
 from ..frameworks.record import ProgramFormat
 from ..programs.driver import Driver
-from ..programs.program import Description, NotWhole, Program
-from ..programs.python import OnNumpy, parameters
+from ..programs.program import Unloadable
+from ..programs.python import named_parameters, parameters
 from ..registry import PROGRAMS
 from ..user_code.hints import is_weight
 from ..user_code.loading import load_callable
 from ..user_code.remote import versions_of
+from .any_arrays import AnyArrays
 from .formats import sample_of
 from .live import framework_of
 from .reading import split_selection
@@ -45,70 +46,39 @@ def find_program(spec: str) -> ProgramFile | None:
     return ProgramFile(path, ",".join(names), format)
 
 
-def open_file(opener: str, path: Path, part: str) -> Driver:
+def open_file(opener: str, path: Path, part: str, label: str) -> Driver:
     try:
         return Driver(load(opener)(path, part))
-    except (UsageError, NotWhole):
+    except UsageError:
         raise
     except Exception as error:
         reason = " ".join(str(error).split())[:300].rstrip(".")
-        raise Unavailable(f"{path} cannot run: {reason}. For its recurrent layers alone, add --scope layers.") from None
+        raise Unavailable(f"{label} cannot run: {reason}. For its recurrent layers alone, add --scope layers.") from None
 
 
 def open_code(path: str, name: str, inference: bool, guest: str = "", device: str = "") -> Driver:
-    """`file.py:name`: a model, a function on arrays, or a function without arguments that returns one of those."""
-    value = load_callable(path, name, guest)
+    """`file.py:name`: a model, a function on arrays, or something without arguments that returns one of those."""
+    value = _built(load_callable(path, name, guest), f"{path}:{name}")
     if device:
         value = load(".frameworks.torch.devices:moved")(value, device, f"{path}:{name}")
-    if isinstance(value, type):
-        raise NotWhole(
-            f"{path}:{name} is a class. Name a function without arguments that builds it and loads its weights."
-        )
     return open_object(value, inference)
 
 
-def takes_weights(function: Callable[..., object]) -> bool:
-    """Whether it is a cell, to be given weights, and no model."""
-    if isinstance(function, type):
-        return True
-    return framework_of(function) is None and any(is_weight(spec.name) for spec in parameters(function))
-
-
 def open_object(value: object, inference: bool) -> Driver:
+    value = _built(value, getattr(value, "__name__", ""))
     if framework := framework_of(value):
         return Driver(load(framework.as_program)(value, inference))
     assert callable(value)
-    if takes_weights(value):
-        raise NotWhole("It takes weights, so it is a cell and not a model.")
-    return Driver(_AnyArrays(value, inference))
+    return Driver(AnyArrays(value, inference))
 
 
-class _AnyArrays(Program):
-    """A function gets NumPy arrays; or torch tensors, if torch is in use and the first call works only with those."""
-
-    def __init__(self, function: Callable[..., object], inference: bool) -> None:
-        self._candidates: list[Program] = [OnNumpy(function)]
-        self._versions = versions_of(function)
-        if "torch" in sys.modules:
-            self._candidates.append(load(".frameworks.torch.program:from_object")(function, inference))
-
-    def describe(self) -> Description:
-        return self._candidates[-1].describe()
-
-    def run(self, inputs: Outputs) -> Outputs:
-        errors = []
-        for candidate in self._candidates:
-            try:
-                with candidate.fresh():
-                    candidate.run(inputs)
-            except Exception as error:
-                errors.append(error)
-                continue
-            # From here on it is that program.
-            for verb in ("run", "fresh", "twin", "tap", "gradients", "about"):
-                setattr(self, verb, getattr(candidate, verb))
-            return candidate.run(inputs)
-        raise errors[-1] if isinstance(errors[0], TypeError | AttributeError) else errors[0]
-
-    def about(self) -> dict[str, str]:
-        return self._candidates[-1].about() | self._versions
+def _built(value: object, label: str) -> object:
+    if not isinstance(value, type):
+        return value
+    advice = "Build the model and load its weights in a function without arguments, and name that: model.py:net."
+    if needed := [spec.name for spec in parameters(value) if not spec.optional and named_parameters(value)]:
+        raise Unloadable(f"{label} is a class whose constructor needs {', '.join(needed)}. {advice}")
+    try:
+        return value()
+    except Exception as error:
+        raise Unloadable(f"{label} is a class whose constructor raised {error!r}. {advice}") from None

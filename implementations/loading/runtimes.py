@@ -16,7 +16,7 @@ from .live import objects_like
 
 def runtime_of(layer: Layer) -> str:
     """The layer's own runtime, unless that cannot be told to follow the layer's conventions."""
-    return RUNTIMES[layer.runtime].stand_in(layer) or layer.runtime
+    return layer.runs_in or RUNTIMES[layer.runtime].stand_in(layer) or layer.runtime
 
 
 def is_imported(name: str) -> bool:

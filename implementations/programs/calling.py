@@ -1,16 +1,20 @@
 """How one side is called on a problem: which array goes where, in how many calls, and how outputs are read."""
 
-from dataclasses import dataclass
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ...cases.dtypes import Array
-from ...cases.models import Axes, ModelProblem
-from .program import Shake
+from ...cases.dtypes import DTYPES, Array
+from ...cases.models.inputs import Axes
+from ...cases.models.problem import ModelProblem
+from .precision import Shake
+from .trees import Containers, Inputs, Path, built
 
-# Experiments: each changes the call in one respect, and puts the outputs back in their places; see `driver`.
-Way: TypeAlias = Literal[
+# Each changes the call in one respect, and puts the outputs back in their places; see `experiments`.
+Experiment: TypeAlias = Literal[
     "plain",
     "again",
     "after-another",
@@ -23,6 +27,8 @@ Way: TypeAlias = Literal[
     "prefix",
     "other-ending",
 ]
+FURTHER = "further outputs"  # the label of those that the example did not have, such as the later steps of a list
+_keys = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -30,8 +36,29 @@ class Feed:
     name: str  # the side's own
     source: str  # the problem's
     dtype: str
-    axes: Axes  # as the side takes it; a frame may have no time axis
-    order: tuple[int, ...] = ()  # of its other axes, if the side has another
+    path: Path
+    # For each of its axes, that of the problem's array. One that it lacks has a size of 1, as a frame's steps have.
+    order: tuple[int, ...] | None = None
+
+    def placed(self, array: Array) -> Array:
+        if self.order is not None:
+            lacking = [axis for axis in range(array.ndim) if axis not in self.order]
+            array = array.transpose(*self.order, *lacking).reshape([array.shape[axis] for axis in self.order])
+        return np.array(array, DTYPES.get(self.dtype, self.dtype), order="C")
+
+    def own(self, axes: Axes) -> Axes:
+        """Where the side has the problem's axes."""
+        if self.order is None:
+            return axes
+        places = {source: place for place, source in enumerate(self.order)}
+        return Axes(places.get(axes.time), places.get(axes.batch))  # type: ignore[arg-type]
+
+    def returned(self, array: Array, rank: int) -> Array:
+        """The inverse of `placed`."""
+        if self.order is None:
+            return array
+        order = (*self.order, *(axis for axis in range(rank) if axis not in self.order))
+        return array.reshape(array.shape + (1,) * (rank - array.ndim)).transpose(np.argsort(order))
 
 
 @dataclass(frozen=True)
@@ -42,28 +69,94 @@ class Reading:
     last_only: bool = False  # of many calls, as the other side returns only its last step
 
     def read(self, array: Array) -> Array:
-        """As [T, B, everything else]."""
-        front = self.axes.to_front(array)
+        """As [T, B, everything else], which is how every output is judged and shown."""
+        front = (self.axes if self.axes.fits(array) else Axes()).to_front(array)
         return front.reshape(*front.shape[:2], int(np.prod(front.shape[2:])))
+
+
+@dataclass(frozen=True)
+class StepForm:
+    """How Python code is run a piece at a time, with a state of its own making."""
+
+    method: str  # empty for the call that also takes the whole sequence
+    state: str  # the parameter that takes the state
+    pick: tuple[str | int, ...]  # the parts of the result that are the next state; none if it is changed in place
+    flag: str = ""  # a parameter that makes it return its state
+    start: str = ""  # a method that makes the first state, if that is not None
+    without_time_axis: bool = False
+    prefix: "StepForm | None" = None  # the call that takes the first piece, and hands on its state
+    crossed: bool = False  # the state's parts are fed back in the other order
+
+
+@dataclass(frozen=True)
+class Lent:
+    """Other values for some of a program's weights."""
+
+    key: int  # tells these from any others
+    arrays: Mapping[str, Array] = field(compare=False)
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, Array]) -> "Lent":
+        return cls(next(_keys), arrays)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Which version of the program runs."""
+
+    entry_point: str = ""
+    lent: Lent | None = None
+    rounded_to: str = ""  # a half type
+    rounded: frozenset[str] = frozenset()  # the weights that are rounded to it
+    zeroed: bool = False  # all its weights are 0
+    unsaturated: bool = False
+    wide: bool = False  # in float64
 
 
 @dataclass(frozen=True)
 class Calling:
     feeds: tuple[Feed, ...]
+    containers: Containers = field(default_factory=dict)
+    constants: Mapping[Path, object] = field(default_factory=dict)  # arguments and leaves that are no arrays
     readings: tuple[Reading, ...] = ()
+    known: frozenset[str] = frozenset()  # the names of all the example's outputs
     state: tuple[tuple[str, str], ...] = ()  # each output that is fed back, with its input
+    form: StepForm | None = None
     frame: int = 0  # elements of the time axis in one call, or 0 for all
+    first_frame: int = 0  # if it has another size
     forgets: bool = False  # each call starts afresh
-    way: Way = "plain"
+    experiment: Experiment = "plain"
     copies: int = 0  # of a row that runs alone, or 0 for as many as the batch has
+    variant: Variant = Variant()
+
+    def fed(self, values: Mapping[str, Array], state: Mapping[str, Array] | None = None) -> Inputs:
+        leaves: dict[Path, object] = {}
+        for feed in self.feeds:
+            if state and feed.name in state:
+                leaves[feed.path] = state[feed.name]
+            elif feed.source in values:
+                leaves[feed.path] = feed.placed(values[feed.source])
+        inputs: Inputs = built(leaves | dict(self.constants), self.containers)
+        return inputs
+
+
+@dataclass(frozen=True)
+class Pick:
+    """Some values of a weight, whose gradients are wanted."""
+
+    label: str  # the same for both sides
+    name: str
+    places: Array  # in the flattened weight
 
 
 @dataclass(frozen=True)
 class Request:
     """What a program's worker is asked for."""
 
-    verb: Literal["run", "first-call", "tap", "layers"]
-    problem: ModelProblem | None = None
+    verb: Literal["run", "call", "tap", "describe", "weights", "layers", "step-forms"]
     calling: Calling = Calling(())
+    problem: ModelProblem | None = None
+    values: Mapping[str, Array] = field(default_factory=dict)  # for one bare call, before there is a problem
     gradients: bool = False
+    picks: tuple[Pick, ...] = ()
     shake: Shake | None = None

@@ -1,25 +1,22 @@
-"""A program maps named arrays to named arrays. Each runtime has a subclass."""
+"""A program maps a tree of arrays to a tree of arrays. Each runtime has a subclass."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-import numpy as np
-
-from ...cases.dtypes import UNIT_ROUNDOFF, Array, rounded
+from ...cases.dtypes import Array
+from ...cases.errors import UsageError
 from ...cases.problem import Outputs
 from ..layers.tensors import Found
+from .trees import Inputs, Path
 
-# The largest error of one rounding. For int8 it is a share of the tensor's largest value.
-STEPS = UNIT_ROUNDOFF | {"int8": 2.0**-8, "tf32": 2.0**-11}
-TapKind: TypeAlias = Literal["plain", "recurrent-input", "recurrent-output", "training"]
-SHAKE = 2.0**-14
-_LONGEST_SUM = 1024
+# An "operator" is named by the line of the user's code that called it.
+TapKind: TypeAlias = Literal["plain", "operator", "recurrent-input", "recurrent-output", "training"]
 
 
-class NotWhole(Exception):
-    """Why a side cannot be run whole, with what would make it run. Its layers may still be compared."""
+class Unloadable(UsageError):
+    """A model cannot be loaded to run, as it was named. Its layers may still be read."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +26,9 @@ class TensorSpec:
     shape: tuple[int | str, ...] | None = None  # a free axis has a name, which may be empty
     optional: bool = False
     vocabulary: int = 0  # the rows of the table that it indexes
+    by_name: bool = False  # a parameter that cannot be given by place
+    known_as: str = ""  # in the data, or on the other side
+    path: Path = ()  # if it is a leaf of an argument that is a tree: the argument, and the keys inside it
 
 
 @dataclass(frozen=True)
@@ -37,19 +37,26 @@ class Description:
     outputs: tuple[TensorSpec, ...] = ()  # none, for code that has to run before they are known
     framework: str = ""  # the title of the one that it was written in, if that is known
     exported: bool = False  # its code lies elsewhere
+    ordered: bool = True  # if not, its inputs and outputs have names, and their order means nothing
+    entry_points: tuple[str, ...] = ()  # where the file has such, the one that is described first
     holds_state: bool = False
     streams: bool = False  # its author has it keep a state between calls, and gives it a way to reset that
-    precision: str = ""  # float16, bfloat16, tf32 or int8, if weights or sums are as coarse as that
+    precision: str = ""  # float16, bfloat16, tf32 or int8, if its dtypes or operators are as coarse as that
     calibrated: bool = False  # it clips values to the ranges that it met when it was quantised
-    vocabulary: int = 0  # the rows of its smallest table
+    compiles: bool = False  # each new shape costs a compilation
+    tables: tuple[int, ...] = ()  # the rows of each tensor that may be an embedding
+    widths: tuple[int, ...] = ()  # of code: how many features each of its layers takes, the first layer first
     bidirectional: bool = False
-    masks_zeros: bool = False  # it says that all-zero steps are padding
-    weight_bytes: int = 0  # 0 if its weights cannot be shaken
+    padding_value: float | None = None  # it says that steps of nothing but this value are padding
+    weight_bytes: int = 0  # 0 if it offers no weights
     has_gradients: bool = False
-    only_layers: bool = False  # it holds nothing but recurrent layers
-    converted: bool = False  # `convert` wrote it
+    converted: bool = False  # `convert` wrote it, so it stands for its layers
     limits: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # of free axes, by name
     notes: tuple[str, ...] = ()  # phrases that follow its name
+
+    @property
+    def has_signature(self) -> bool:
+        return all(spec.shape is not None for spec in self.inputs if not spec.optional)
 
 
 @dataclass(frozen=True)
@@ -61,39 +68,14 @@ class Tap:
     kind: TapKind = "plain"
 
 
-@dataclass(frozen=True)
-class Shake:
-    """Noise for weights and inputs: a magnified rounding, or the rounding of a narrow type at its true size."""
-
-    seed: int
-    precision: str = ""
-    inputs_only: bool = False
-
-    @property
-    def size(self) -> float:
-        return STEPS[self.precision] if self.precision else SHAKE
-
-    def __call__(self, array: Array, stream: np.random.Generator) -> Array:
-        """Whole numbers stay: they are shapes, exponents and masks, and are stored exactly."""
-        if array.dtype.kind != "f" or array.size < 2 or np.array_equal(array, np.rint(array)):
-            return array
-        noise = stream.standard_normal(array.shape, np.float32) * np.float32(self.size)
-        if self.precision == "int8" and array.ndim > 1:
-            # Rounding is uniform over a step that the largest value sets, and zero stays zero.
-            return np.asarray(array + noise * np.abs(array).max() * (array != 0) / 3**0.5, array.dtype)
-        if not self.precision and array.ndim > 1:
-            # A product with this matrix also rounds each partial sum, and kernels add up to some hundred in a row.
-            noise *= (1 + min(array.size**0.5, _LONGEST_SUM) / 16) ** 0.5
-        return np.asarray(array + array * noise, array.dtype)
-
-
 class Program:
-    """`describe` and `run` are needed. The other verbs make the verdict sharper, or the report fuller."""
+    """`describe`, `run` and `about` are needed. The other verbs make the verdict sharper, or the report fuller."""
 
     def describe(self) -> Description:
+        """It is asked again after the first calls, which may have shown more."""
         raise NotImplementedError
 
-    def run(self, inputs: Outputs) -> Outputs:
+    def run(self, inputs: Inputs) -> Outputs:
         raise NotImplementedError
 
     def about(self) -> dict[str, str]:
@@ -101,8 +83,15 @@ class Program:
 
     @contextlib.contextmanager
     def fresh(self) -> Iterator[None]:
-        """Calls inside start from its first state, and leave the user's object as it was."""
+        """Every call is made inside this. They start from its first state, and leave the user's object as it was."""
         yield
+
+    def settled(self, inputs: Inputs) -> "Program":
+        """Asked before each call, until one has run: the program as such a call shows it to be."""
+        return self
+
+    def entry_point(self, name: str) -> "Program":
+        return self
 
     def weights(self) -> Outputs:
         """Its stored floating-point tensors, by its own names."""
@@ -110,39 +99,27 @@ class Program:
 
     def with_weights(self, weights: Outputs) -> "Program":
         """The same program with other values for some of its `weights`."""
-        raise NotImplementedError
-
-    def twin(self, shake: Shake, stream: np.random.Generator) -> "Program":
-        """The same program with shaken weights."""
         return self
 
-    def tap(self, inputs: Outputs) -> tuple[Outputs, list[Tap]]:
+    def widened(self) -> "Program | None":
+        """The same program with every float32 operation in float64, casts and constants too."""
+        return None
+
+    def unsaturated(self) -> "Program | None":
+        """The same whole-number arithmetic, arranged so that no processor's sums can saturate."""
+        return None
+
+    def tap(self, inputs: Inputs) -> tuple[Outputs, list[Tap]]:
         """`run`, with its inner tensors in the order of computing."""
         return self.run(inputs), []
 
-    def gradients(self, inputs: Outputs, wanted: list[str], cotangents: Outputs) -> Outputs:
-        """Of the `wanted` inputs, by name."""
+    def gradients(self, inputs: Inputs, wanted: list[str], weights: list[str], cotangents: Outputs) -> Outputs:
+        """By name: of the `wanted` leaves of the inputs, and of those `weights` that it trains.
+
+        Nothing if no output has a gradient at all.
+        """
         return {}
 
     def find_layers(self) -> Found | None:
         """Its recurrent layers, where they cannot be read from its file."""
         return None
-
-
-def narrowest(weights: list[Array]) -> str:
-    """The half type that holds one of the matrices exactly, whatever type that is stored in, or nothing."""
-    matrices = [a for a in weights if a.ndim > 1 and a.size >= 32]
-    samples = [np.asarray(a.flat[:256], np.float64) for a in matrices]
-    # Constants such as 0, 1 and 0.5 fit every type.
-    samples = [sample for sample in samples if len(np.unique(sample)) > 16 and (sample % 1).any()]
-    with np.errstate(over="ignore"):
-        for dtype in ("bfloat16", "float16"):
-            if any(_fits(sample, dtype) for sample in samples):
-                return dtype
-    return ""
-
-
-def _fits(sample: Array, dtype: str) -> bool:
-    if dtype == "bfloat16":  # told from the bits, since importing its type takes half a second
-        return not (sample.astype(np.float32).view(np.uint32) & 0xFFFF).any()
-    return np.array_equal(rounded(sample, dtype), sample)

@@ -1,82 +1,101 @@
-"""Python code as a program: its parameters are its inputs, and whatever it returns is flattened."""
+"""Python code as a program: its parameters are its inputs, and whatever it returns is a tree of outputs."""
 
-import dataclasses
+import contextlib
+import copy
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from ...cases.dtypes import Array
 from ...cases.problem import Outputs
-from ..adapter import Misbehaved
-from .program import Description, Program, TensorSpec
+from .program import Description, Program, Tap, TensorSpec
+from .trees import Inputs, as_outputs, mapped
 
-_SWITCHES = ("training",)
+_SCALARS = {bool: "bool", int: "int64", float: "float64"}
 
 
-def parameters(function: Callable[..., object]) -> tuple[TensorSpec, ...]:
-    """Those without a default, or with None or an array for one. Code that hides its names takes one input."""
+def named_parameters(function: Callable[..., object]) -> list[inspect.Parameter]:
     try:
         listed = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
-        return (TensorSpec("x"),)
-    named = [p for p in listed if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) and p.name not in _SWITCHES]
-    arrays = [p for p in named if p.default is p.empty or p.default is None or hasattr(p.default, "shape")]
-    found = [TensorSpec(p.name, optional=p.default is not p.empty) for p in arrays]
-    return tuple(found) or (TensorSpec("x"),)
+        return []
+    return [one for one in listed if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
 
 
-def call(function: Callable[..., object], specs: tuple[TensorSpec, ...], inputs: Mapping[str, object]) -> object:
-    """Inputs named `state.0` and `state.1` are passed as one tuple."""
-    arguments: dict[str, object] = {}
+def parameters(function: Callable[..., object]) -> tuple[TensorSpec, ...]:
+    """Code that hides its names takes one input. A parameter for a Python number has the shape ()."""
+    specs = []
+    for one in named_parameters(function):
+        optional = one.default is not one.empty
+        by_name = one.kind is one.KEYWORD_ONLY
+        scalar = next((name for kind, name in _SCALARS.items() if kind in (type(one.default), one.annotation)), "")
+        specs.append(TensorSpec(one.name, scalar, () if scalar else None, optional, by_name=by_name))
+    return tuple(specs) or (TensorSpec("x"),)
+
+
+def call(function: Callable[..., object], specs: tuple[TensorSpec, ...], arguments: Inputs) -> object:
+    """By place as far as they come without a gap, and then by name."""
+    keywords, leading = dict(arguments), []
     for spec in specs:
-        parts = tuple(value for name, value in inputs.items() if name.startswith(f"{spec.name}."))
-        if spec.name in inputs or parts:
-            arguments[spec.name] = inputs.get(spec.name, parts)
-    return function(arguments.pop(specs[0].name), **arguments) if specs[0].name in arguments else function(**arguments)
+        if spec.shape == () and hasattr(keywords.get(spec.name), "item"):
+            keywords[spec.name] = keywords[spec.name].item()
+    for spec in specs:
+        if spec.name not in keywords or spec.by_name:
+            break
+        leading.append(keywords.pop(spec.name))
+    return function(*leading, **keywords)
 
 
-def flattened(returned: object, name: str = "") -> Iterator[tuple[str, Any]]:
-    """Every array in what was returned, as `output`, `output.1.0` or by its key."""
-    if dataclasses.is_dataclass(returned) and not isinstance(returned, type | Mapping):
-        returned = vars(returned)
-    if isinstance(returned, Mapping):
-        for key, value in returned.items():
-            yield from flattened(value, f"{name}.{key}" if name else str(key))
-    elif isinstance(returned, tuple | list) and not all(isinstance(value, int | float) for value in returned):
-        for index, value in enumerate(returned):
-            yield from flattened(value, f"{name or 'output'}.{index}")
-    elif returned is not None:
-        yield name or "output", returned
+class PythonProgram(Program):
+    """Code that can also be called on its library's own objects, such as a cache that it has returned."""
+
+    def __init__(self, function: Any) -> None:
+        self.function, self.wide = function, False
+        self.inputs = parameters(getattr(function, "forward", function))
+
+    def converted(self, name: str, array: Array) -> Any:
+        """An input, as the code's library holds it."""
+        raise NotImplementedError
+
+    @contextlib.contextmanager
+    def calling(self, taps: list[Tap] | None = None) -> Iterator[None]:
+        """Around every call. The inner tensors are added to `taps`."""
+        yield
+
+    def returned(self, inputs: Inputs, method: str = "", taps: list[Tap] | None = None, **as_they_are: Any) -> Any:
+        """What the code itself, or another of its methods, returns."""
+        function = getattr(self.function, method) if method else self.function
+        arguments = mapped(self.converted, inputs) | as_they_are
+        with self.calling(taps):
+            return call(function, parameters(function) if method else self.inputs, arguments)
+
+    def run(self, inputs: Inputs) -> Outputs:
+        return as_outputs(self.returned(inputs))
+
+    def tap(self, inputs: Inputs) -> tuple[Outputs, list[Tap]]:
+        taps: list[Tap] = []
+        return as_outputs(self.returned(inputs, taps=taps)), taps
+
+    def widened(self) -> Program | None:
+        wide = copy.copy(self)
+        wide.wide = True
+        return wide
 
 
-def as_array(value: Any) -> Array:
-    """A copy of any library's array. bfloat16 becomes float32, which holds it exactly."""
-    if hasattr(value, "detach"):
-        value = value.detach().cpu()
-        value = value.dequantize() if value.is_quantized else value
-        value = (value.float() if "bfloat16" in str(value.dtype) else value).numpy()
-    array = np.array(value)
-    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
-
-
-def as_outputs(returned: object) -> Outputs:
-    arrays = {name: as_array(value) for name, value in flattened(returned)}
-    if not (numbers := {name: array for name, array in arrays.items() if array.dtype.kind in "fiub"}):
-        raise Misbehaved(f"returned {type(returned).__name__}, which holds no array of numbers")
-    return numbers
-
-
-class OnNumpy(Program):
-    def __init__(self, function: Callable[..., object]) -> None:
-        self._function, self._inputs = function, parameters(function)
+class OnNumpy(PythonProgram):
+    def __init__(self, function: Any, versions: dict[str, str]) -> None:
+        super().__init__(function)
+        self._versions = versions  # of another interpreter, if it runs in one
 
     def describe(self) -> Description:
-        return Description(self._inputs)
+        return Description(self.inputs)
 
-    def run(self, inputs: Outputs) -> Outputs:
-        return as_outputs(call(self._function, self._inputs, {name: a.copy() for name, a in inputs.items()}))
+    def converted(self, name: str, array: Array) -> Any:
+        if self.wide and array.dtype.kind in "fc":
+            return array.astype(np.promote_types(array.dtype, np.float64))
+        return array.copy()
 
     def about(self) -> dict[str, str]:
-        return {"device": "cpu", "numpy": np.__version__}
+        return {"device": "cpu", "numpy": np.__version__} | self._versions

@@ -1,7 +1,7 @@
 """Whether two arrays hold one tensor, as two frameworks would each store it."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -85,3 +85,15 @@ def is_part(part: Array, whole: Array) -> bool:
     if part.size >= whole.size or len(sample) < _FEWEST or grid_of(part) != "float32":
         return False
     return bool(np.isin(sample, whole).all() and np.isin(part, whole).all())
+
+
+def pooled(arrays: Mapping[str, Array]) -> Array:
+    """All their values, sorted."""
+    return np.sort(np.concatenate([np.zeros(0, np.float32), *(array.ravel() for array in arrays.values())]))
+
+
+def is_among(array: Array, pool: Array) -> Array:
+    """For each value, whether the `pooled` ones have it exactly."""
+    if not pool.size:
+        return np.zeros(array.shape, bool)
+    return np.asarray(pool[np.searchsorted(pool, array).clip(0, pool.size - 1)] == array)

@@ -11,7 +11,8 @@ from rnnparity.cases.dtypes import DTYPES, UNIT_ROUNDOFF
 from rnnparity.cases.values import build
 from rnnparity.harness import assert_equivalent, compare
 from rnnparity.harness.judging.diff import HUGE, in_envelopes
-from rnnparity.harness.judging.envelope import THRESHOLD, expect
+from rnnparity.harness.judging.cells.expectation import expect
+from rnnparity.harness.judging.envelope import THRESHOLD
 from rnnparity.reports.stored import to_json
 
 ROUNDINGS = {"plain": {}, "other": {"sigmoid": "sigmoid-by-tanh", "tanh": "tanh-by-exp", "product": term_by_term}}

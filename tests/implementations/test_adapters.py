@@ -15,7 +15,7 @@ from rnnparity.cases.space import Space
 from rnnparity.cases.values import build
 from rnnparity.harness import compare
 from rnnparity.harness.judging.calls import judge, outcomes
-from rnnparity.harness.judging.trial import CellTrial
+from rnnparity.harness.planning.plan import cell_trial
 from rnnparity.harness.sides.opening import open_side
 from rnnparity.implementations import registry
 from rnnparity.implementations.conventions.switches import CANONICAL, Allowance, Conventions
@@ -99,7 +99,7 @@ FINDINGS = (
 
 def trial(side, cell, dtype="float32", allowance=None):
     allowance = allowance or Allowance(side.declares.get(cell, CANONICAL))
-    return CellTrial(cell, Space(cell, dtype, side.support[cell]), (side,), (allowance,))
+    return cell_trial(cell, Space(cell, dtype, side.support[cell]), (side,), (allowance,))
 
 
 def as_taken(side, case):

@@ -14,7 +14,7 @@ from ....cases.dtypes import UNIT_ROUNDOFF, Array, rounded
 from ....cases.problem import Problem
 from ....implementations.conventions.formula import KNOTS
 from ....implementations.conventions.switches import Switches
-from ...judging.trial import CellTrial
+from ...judging.cells.trial import CellTrial
 from .observations import observe
 
 _CASE = Case(hidden=37, state=False)  # seven calls hold the points

@@ -16,8 +16,9 @@ from ....implementations.reference import evaluate
 from ....implementations.reference.misreadings import Undefined
 from ...judging.cells.allowances import flush
 from ...judging.diff import HUGE, in_envelopes
-from ...judging.envelope import THRESHOLD, expect
-from ...judging.trial import CellTrial
+from ...judging.cells.expectation import expect
+from ...judging.envelope import THRESHOLD
+from ...judging.cells.trial import CellTrial
 from .ladder import nudged, squared
 from .observations import TYPICAL, Observation, matches, observe, residual, unit
 

@@ -15,28 +15,29 @@ from ....reports.result import Cause
 from ...judging.calls import outcomes
 from ...judging.envelope import THRESHOLD
 from ...judging.tally import Tally
-from ...judging.trial import CellTrial, Trial
-from ..causes import causes_of, with_accepted
+from ...judging.cells.trial import CellTrial
+from ...judging.trial import Diagnosis
+from ..causes import as_change_to_b, causes_of, with_accepted
+from ..confirming import MIN_CONFIRMED, fresh
 from . import ladder
 from .interrogation import Interrogation
 from .miniature import miniature
 
-MIN_CONFIRMED = 5
 _SQUARE_CASES = 24
 _PROOF_CASES = 30
 _LARGE_PROOF_CASES = 20
 _LARGEST_WITNESS = 2000  # activations
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    causes: list[Cause] = field(default_factory=list)
-    confirmed_on: int = 0  # 0 if something is left unexplained
-    # Conventions that both sides share: no causes, but the envelope depends on them.
-    shared: list[Cause] = field(default_factory=list)
-    # What fitted the probes, confirmed or not. Safe to accept on request, since everything else is then judged.
-    fitted: list[Cause] = field(default_factory=list)
-    accept: Callable[[Trial, list[Cause]], Trial] = with_accepted  # the trial, with some of those taken as given
+def explain_cells(tally: Tally, cases: list[Case]) -> Diagnosis:
+    trial = tally.trial
+    assert isinstance(trial, CellTrial)
+    if not (tally.differing or tally.may_be_misshapen):
+        return Diagnosis()
+    diagnosis = replace(diagnose(trial, tally, cases), accept=with_accepted)
+    if len(trial.sides) == 1:
+        return diagnosis
+    return replace(diagnosis, worded=lambda cause: as_change_to_b(cause, trial.sides[0]))
 
 
 def diagnose(trial: CellTrial, tally: Tally, cases: list[Case]) -> Diagnosis:
@@ -82,7 +83,7 @@ def diagnose(trial: CellTrial, tally: Tally, cases: list[Case]) -> Diagnosis:
         # The side that is unexplained may well have the other's conventions too.
         causes, shared = [cause for cause in causes if CAUSES[cause.id].demonstrated], []
     causes = [cause for cause in causes if cause not in shared]
-    return Diagnosis(causes, min(counts, default=0) if causes else 0, shared, fitted)
+    return Diagnosis(causes, min(counts, default=0) if causes else 0, shared=shared, fitted=fitted)
 
 
 def _alike(a: Cause, b: Cause) -> bool:
@@ -102,11 +103,6 @@ def probing(trial: CellTrial) -> CellTrial:
     if side.user_code and not side.own_weights:
         return replace(trial, weights=(), space=replace(trial.space, trained=False))
     return trial
-
-
-def fresh(cases: list[Case]) -> list[Case]:
-    """With other values. No convention says what a length of 0 gives, so such cases neither find nor test one."""
-    return [replace(case, seed=(case.seed + 1_000_003) % 2**32) for case in cases if 0 not in (case.lengths or ())]
 
 
 def _confirm(trial: CellTrial, cases: list[Case]) -> tuple[Allowance, int]:

@@ -8,7 +8,7 @@ from ....cases.case import Case
 from ....implementations.conventions.catalogue import SEARCHES
 from ....implementations.conventions.record import Probe
 from ....implementations.conventions.switches import Allowance, Switches
-from ...judging.trial import CellTrial
+from ...judging.cells.trial import CellTrial
 from . import approximation, behaviour, ladder, places
 from .observations import Observation, matches, observe
 from .rounded_state import state_roundoff

@@ -11,7 +11,7 @@ from ....cases.problem import Problem
 from ....cases.space import Space
 from ....implementations.conventions.catalogue import SEARCHES
 from ....implementations.conventions.record import Probe, Search
-from ...judging.trial import CellTrial
+from ...judging.cells.trial import CellTrial
 
 
 def _without(*names: str) -> Callable[[Problem, bool], Problem]:

@@ -11,7 +11,7 @@ import numpy as np
 from ....cases.case import GATES
 from ....cases.dtypes import Array
 from ....cases.problem import Problem, Weights
-from ...judging.trial import CellTrial
+from ...judging.cells.trial import CellTrial
 from ...workers.runner import Reply, Through
 
 _LARGE = 128

@@ -13,7 +13,7 @@ from ....cases.dtypes import UNIT_ROUNDOFF
 from ....implementations.conventions.switches import Allowance
 from ....implementations.reference import evaluate
 from ....implementations.reference.misreadings import Undefined
-from ...judging.trial import CellTrial
+from ...judging.cells.trial import CellTrial
 from .observations import observe
 
 _CASE = Case(input=4, hidden=24)

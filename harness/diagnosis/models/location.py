@@ -5,22 +5,18 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ....cases.case import Case
-from ....cases.dtypes import UNIT_ROUNDOFF, Array
+from ....cases.dtypes import Array
+from ....implementations.programs.precision import STEPS
 from ....implementations.programs.program import Tap
 from ....reports.result import Location, Stage
 from ...judging.models.trial import ModelTrial
+from ...judging.outcome import Outcome
+from ...judging.trial import Trace
 from .symptoms import taps_of
 
 _TOLERANCE = 64  # unit roundoffs of the tensor's largest value
 _MAX_STAGES = 60
 _MAX_VALUES = 20_000  # of one tensor that are looked up
-
-
-@dataclass(frozen=True)
-class Trace:
-    location: Location | None = None
-    stages: list[Stage] = field(default_factory=list)
-    side: str = ""  # whose tensors the stages are
 
 
 @dataclass(frozen=True)
@@ -30,18 +26,23 @@ class _Step:
     unmatched: float
 
 
-def trace(trial: ModelTrial, case: Case) -> Trace:
+def trace(trial: ModelTrial, shown: Outcome) -> Trace:
     """The first tensor that has no counterpart, and never regains one, locates the fault."""
-    if trial.precision or any(trial.precisions):
+    is_coarse = any(trial.precision_of(side) in STEPS.keys() - {"tf32"} for side in (0, 1))
+    if is_coarse or shown.differing[0].startswith("d_"):
         return Trace()  # coarse values would match anything, or nothing
+    case = shown.case
     taps = [[tap for tap in taps_of(trial, side, case) if tap.values.dtype.kind == "f"] for side in (0, 1)]
-    guide = next((k for k in (0, 1) if any(tap.kind == "recurrent-output" for tap in taps[k])), None)
-    if guide is None or not taps[1 - guide]:
+    if not all(taps):
         return Trace()
+    guide = max((0, 1), key=lambda side: (_has_layers(taps[side]), any(tap.name for tap in taps[side])))
+    if _has_layers(taps[guide]):
+        taps[guide] = [tap for tap in taps[guide] if tap.kind != "operator"]
     other_case = trial.space.fit(case, regime="typical", seed=(case.seed + 1) % 2**32)
     before = _joined(taps_of(trial, guide, other_case))
     steps: dict[tuple[str, str], float] = {}
-    unit, others = UNIT_ROUNDOFF[trial.space.dtype], taps[1 - guide]
+    unit = max(STEPS[trial.precision_of(side) or trial.space.dtype] for side in (0, 1))
+    others = taps[1 - guide]
     everything = _Pool([tap.values for tap in others], unit)
     # The other model may well hold a layer's input, and change it before its own layer gets it.
     given = [tap.values for tap in others if tap.kind == "recurrent-input"]
@@ -63,6 +64,10 @@ def trace(trial: ModelTrial, case: Case) -> Trace:
     first = next((k for k, stage in enumerate(stages) if stage.unmatched), 0)
     start = max(0, min(first - _MAX_STAGES // 2, len(stages) - _MAX_STAGES))
     return Trace(_located(listed), stages[start : start + _MAX_STAGES], trial.sides[guide].label)
+
+
+def _has_layers(taps: list[Tap]) -> bool:
+    return any(tap.kind == "recurrent-output" for tap in taps)
 
 
 def _joined(taps: list[Tap]) -> dict[tuple[str, str, int], Array]:
@@ -109,11 +114,15 @@ def _located(steps: list[_Step]) -> Location | None:
     layers = [k for k, step in enumerate(steps) if step.kind == "recurrent-output"]
     parted = max((k + 1 for k, step in enumerate(steps) if not step.unmatched), default=0)
     earlier, later = [k for k in layers if k < parted], [k for k in layers if k >= parted]
-    if not layers or (earlier and steps[earlier[-1]].unmatched):
+    unmatched = [step.name for step in (steps[parted:] or steps) if step.unmatched]
+    if not layers:
+        return Location(where="inside", layer=unmatched[0], recurrent=False) if unmatched else None
+    at = next((step.name for step in steps[parted : parted + 1] if step.kind == "plain"), "")
+    if (earlier and steps[earlier[-1]].unmatched):
         return None  # a layer without a counterpart and then tensors with one: a side branch, or no fault
     if parted in layers:
         given = steps[parted - 1] if parted else None
         return Location(where="inside", layer=steps[parted].name) if given and given.kind == "recurrent-input" else None
     if later and (not earlier or later[0] - 1 - parted <= parted - earlier[-1]):
-        return Location(where="before", layer=steps[later[0]].name)
-    return Location(where="after", layer=steps[earlier[-1]].name)
+        return Location(where="before", layer=steps[later[0]].name, at=at)
+    return Location(where="after", layer=steps[earlier[-1]].name, at=at)

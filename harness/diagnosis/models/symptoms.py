@@ -1,6 +1,8 @@
 """Faults that a whole model shows on its own, when it is called in two ways that should agree."""
 
+import functools
 import itertools
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,21 +12,14 @@ from ....implementations.programs.calling import Request
 from ....implementations.programs.program import Tap
 from ....reports.result import Cause
 from ...judging.calls import judge
+from ...judging.envelope import THRESHOLD
 from ...judging.models.properties import EXPERIMENTS, PADDED, against_itself, holds, is_told_lengths, without_padding
 from ...judging.models.trial import ModelTrial
-from ..causes import plain_cause
-from .fixes import fix_for
-
-
-def cause_of(trial: ModelTrial, side: int, key: str, **changes: object) -> Cause:
-    """With the fix in the words of the side's framework."""
-    own = trial.sides[side]
-    advice = fix_for(key, own)
-    return plain_cause(key, own.label, trial.name, **({"fix": advice} if advice else {}) | changes)
+from .suspect import cause_of
 
 
 def taps_of(trial: ModelTrial, side: int, case: Case) -> list[Tap]:
-    found = trial.sides[side].run(Request("tap", trial.recipe.build(case), trial.callings[side])).found
+    found = trial.sides[side].run(Request("tap", trial.callings_for(case)[side], trial.recipe.build(case))).found
     return found if isinstance(found, list) else []
 
 
@@ -45,7 +40,7 @@ def varies(trial: ModelTrial, side: int) -> Cause | None:
 
 
 def keeps_state(trial: ModelTrial, side: int) -> Cause | None:
-    if trial.holds_state[side] or holds(against_itself(trial, side, "after-another")) is not False:
+    if trial.sides[side].description.holds_state or holds(against_itself(trial, side, "after-another")) is not False:
         return None
     return cause_of(trial, side, "state-leaks-between-calls")
 
@@ -65,12 +60,12 @@ def _rows_follow_each_other(trial: ModelTrial, side: int) -> bool:
         return False
     problem = trial.recipe.build(trial.adapted(trial.space.fit(EXPERIMENTS[0], batch=4)))
     before, *changed = (
-        trial.sides[side].run(Request("run", problem.part(rows=np.array(rows)), trial.callings[side])).outputs
+        trial.sides[side].run(Request("run", trial.callings[side], problem.part(rows=np.array(rows)))).outputs
         for rows in ((0, 1, 2), (3, 1, 2), (0, 3, 2))
     )
     names = [name for name, array in before.items() if array.shape[1] == 3 and all(name in one for one in changed)]
     moved = [
-        [any((one[name][:, row] != before[name][:, row]).any() for name in names) for row in range(3)]
+        [any(not np.array_equal(one[name][:, row], before[name][:, row], equal_nan=True) for name in names) for row in range(3)]
         for one in changed
     ]
     return moved == [[True, True, True], [False, True, True]]
@@ -85,7 +80,7 @@ def mixes_rows(trial: ModelTrial, side: int) -> Cause | None:
             return None
         summary = "has results that depend on the order of a batch's sequences, where their lengths differ"
         return cause_of(trial, side, "batch-leak", summary=summary, fix="undo the sorting by length on the way out")
-    if trial.precisions[side] == "int8" and holds(replace(rows, precision="int8")):
+    if trial.precision_of(side) == "int8" and holds(rows.judging(precision="int8")):
         summary = "quantises a batch with one scale, so each sequence's rounding depends on the others"
         return cause_of(trial, side, "reduced-precision", value="int8", summary=summary)
     if recurs_across_rows(trial, side):
@@ -108,6 +103,11 @@ def reads_padding(trial: ModelTrial, side: int) -> Cause | None:
     return cause_of(trial, side, "lengths-ignored", summary="has results that depend on the amount of padding")
 
 
+def reads_blank_steps(trial: ModelTrial, side: int) -> bool:
+    """Whether padding before a sequence changes its results, as it does where a mask was dropped."""
+    return not is_told_lengths(trial, side) and holds(against_itself(trial, side, "shifted"), PADDED) is False
+
+
 def _short_rows_are_blank(trial: ModelTrial, side: int) -> bool:
     """Whether part of some output of a short sequence is the same whatever that sequence holds."""
     own = against_itself(trial, side, "plain")
@@ -120,26 +120,38 @@ def _short_rows_are_blank(trial: ModelTrial, side: int) -> bool:
 
 
 def ignores_state(trial: ModelTrial, side: int) -> Cause | None:
-    """For a side that is called frame by frame."""
     calling = trial.callings[side]
-    own = replace(against_itself(trial, side, "plain"), any_frame=False)
-    if not calling.frame or trial.space.pins.get("steps") == 1:
-        return None
-    if not calling.state:
-        if trial.holds_state[side]:
+    own = against_itself(trial, side, "plain").limited(any_frame=False)
+    if calling.form:
+        if not holds(replace(own, callings=(calling, replace(calling, forgets=True)))):
             return None
+        ignored = [calling.form.state]
+    elif not calling.frame or trial.space.pins.get("steps") == 1:
+        ignored = _given_in_vain(trial, side)
+    elif calling.state:
+        without = {pair[1]: replace(calling, state=tuple(one for one in calling.state if one != pair)) for pair in calling.state}
+        ignored = [name for name, other in without.items() if holds(replace(own, callings=(calling, other)))]
+    elif trial.sides[side].description.holds_state:
+        return None
+    else:
         summary = "takes one step at a time and has no state, so every step starts from zeros"
         fix = "export it with its state as further inputs and outputs, and feed that back"
         return cause_of(trial, side, "initial-state-ignored", value=[], summary=summary, fix=fix)
-    ignored = []
-    for pair in calling.state:
-        without = replace(calling, state=tuple(other for other in calling.state if other != pair))
-        if holds(replace(own, callings=(calling, without))):
-            ignored.append(pair[1])
-    if not ignored:
-        return None
     summary = f"gives the same results whatever it is given as {' and '.join(ignored)}"
-    return cause_of(trial, side, "initial-state-ignored", value=ignored, summary=summary)
+    return cause_of(trial, side, "initial-state-ignored", value=ignored, summary=summary) if ignored else None
+
+
+def _given_in_vain(trial: ModelTrial, side: int) -> list[str]:
+    """The inputs for a state that change nothing when they are zeros instead."""
+    problem, calling = trial.recipe.build(trial.adapted(trial.space.fit(EXPERIMENTS[0]))), trial.callings[side]
+    states = {one.name for one in problem.inputs if one.role == "state" and one.is_drawn}
+    before, ignored = trial.sides[side].run(Request("run", calling, problem)).outputs, []
+    for feed in (feed for feed in calling.feeds if feed.source in states and before):
+        zeros = replace(problem, values=problem.values | {feed.source: 0 * problem.values[feed.source]})
+        after = trial.sides[side].run(Request("run", calling, zeros)).outputs
+        if all(np.array_equal(array, after.get(name, [])) for name, array in before.items()):
+            ignored.append(feed.name)
+    return ignored
 
 
 def is_causal(trial: ModelTrial, side: int) -> bool | None:
@@ -147,32 +159,43 @@ def is_causal(trial: ModelTrial, side: int) -> bool | None:
     own = against_itself(trial, side, "other-ending")
     outcome = judge(own, own.space.fit(EXPERIMENTS[0], steps=8))
     early = {name: len(array) // 2 for name, array in outcome.got.items() if len(array) > 1}
-    same = [np.array_equal(outcome.got[name][:n], outcome.wanted[name][:n]) for name, n in early.items()]
+    same = [not (outcome.in_envelopes(name)[:n] > THRESHOLD).any() for name, n in early.items()]
     return all(same) if same else None
 
 
-def crossed_states(trial: ModelTrial, side: int) -> list[tuple[Cause, tuple[tuple[str, str], ...]]]:
-    """Each other way to feed the state back, with the cause that it would show."""
-    state = trial.callings[side].state
+def crossed_states(trial: ModelTrial, side: int) -> list[tuple[Cause, Callable[[ModelTrial], ModelTrial]]]:
+    """Each other way to feed the state back: the cause that it would show, and the trial with it."""
+    calling, found = trial.callings[side], []
+    fix = "return its states in the order that it takes them"
+    if calling.form:
+        cause = cause_of(trial, side, "state-order", summary=f"returns the parts of {calling.form.state} in another order than it takes them", fix=fix)
+        crossed = replace(calling.form, crossed=True)
+        return [(cause, lambda one: one.calling(side, form=crossed))]
     inputs = {one.name: one for one in trial.recipe.inputs}
-    shapes = {feed.name: inputs[feed.source].rest for feed in trial.callings[side].feeds}
-    found = []
-    for order in itertools.islice(itertools.permutations(given for _, given in state), 1, 24):
-        if all(shapes.get(new) == shapes.get(old) for new, (_, old) in zip(order, state)):
-            moved = [(returned, new) for new, (returned, old) in zip(order, state) if new != old]
+    shapes = {feed.name: inputs[feed.source].shape for feed in calling.feeds}
+    for order in itertools.islice(itertools.permutations(given for _, given in calling.state), 1, 24):
+        if all(shapes.get(new) == shapes.get(old) for new, (_, old) in zip(order, calling.state)):
+            moved = [(returned, new) for new, (returned, old) in zip(order, calling.state) if new != old]
             summary = "returns " + " and ".join(f"the next {new} as {returned}" for returned, new in moved)
             flags = " ".join(f"--state {returned}={new}" for returned, new in moved)
-            fix = (
-                f"return its states in the order that it takes them; or, if that is how you feed them back, add {flags}"
-            )
-            cause = cause_of(trial, side, "state-order", value=dict(moved), summary=summary, fix=fix)
-            found.append((cause, tuple((returned, new) for new, (returned, _) in zip(order, state))))
-    return found
+            told = f"{fix}; or, if that is how you feed them back, add {flags}"
+            cause = cause_of(trial, side, "state-order", value=dict(moved), summary=summary, fix=told)
+            state = tuple((returned, new) for new, (returned, _) in zip(order, calling.state))
+            found.append((cause, functools.partial(_fed_back, side, state)))
+    return found  # type: ignore[return-value]
+
+
+def _fed_back(side: int, state: tuple[tuple[str, str], ...], trial: ModelTrial) -> ModelTrial:
+    calling = trial.callings[side]
+    # What is compared as a state moves with it.
+    moved = {old: new for old, given in calling.state for new, same in state if same == given and not trial.whose}
+    readings = tuple(replace(reading, name=moved.get(reading.name, reading.name)) for reading in calling.readings)
+    return trial.calling(side, state=state, readings=readings)
 
 
 def only_size(trial: ModelTrial, side: int) -> tuple[Cause, dict[str, int]] | None:
     """The one length or batch size at which the trial agrees, if it fails on either side of that."""
-    example = trial.space.fit(EXPERIMENTS[0], **trial.example)
+    example = trial.space.fit(EXPERIMENTS[0], **trial.limits.example)
 
     def status(**sizes: int) -> str:
         return judge(trial, trial.space.fit(example, **sizes)).status

@@ -8,11 +8,13 @@ import numpy as np
 from ....cases.case import GIVEN, MODEL, Case
 from ....cases.dtypes import Array
 from ....cases.errors import UsageError
-from ....cases.models import ModelProblem
+from ....cases.models.problem import ModelProblem
+from ....cases.models.inputs import STEPS
 from ....cases.padding import without_nan_padding
 from ....implementations.loading.arrays import LABELS, numbered, unpack_arrays
 from ...binding.binding import Binding
-from ...binding.slots import by_place, hint
+from ...binding.data import by_place
+from ...binding.names import hint
 
 _SAMPLE = 32
 
@@ -74,8 +76,8 @@ class DataFile:
         recipe, data = binding.trial.recipe, {}
         for one in recipe.inputs:
             if source := binding.sources.get(one.name):
-                data[one.name] = one.axes.to_front(self.read(source, rows, one.axes.batch))
-        steps = len(data[recipe.inputs[0].name])
+                data[one.name] = self.read(source, rows, one.axes.batch)
+        steps = replace(recipe, data=data).data_size(STEPS)
         for one in recipe.inputs:
             if one.role == "lengths" and not 1 <= data[one.name].min() <= data[one.name].max() <= steps:
                 raise UsageError(f"{binding.sources[one.name]} in {self.path} holds a length outside 1 to {steps}.")

@@ -11,17 +11,20 @@ import numpy as np
 from ....cases.errors import Unavailable, UsageError, one_of
 from ....implementations.layers.mending import NoEdit
 from ....implementations.loading.reading import split_selection
-from ....implementations.programs.program import NotWhole
+from ....implementations.programs.program import Unloadable
 from ....reports.cost import FORMAT, Change, Cost, Moved, Scoring
 from ....reports.result import Comparison, number
 from ...binding.binding import Binding, bind
 from ...pipeline import carry_out
-from ...planning.models import plan_bound
 from ...repair import mended_copy
 from ...running.examination import Progress, silent
 from ...settings import Settings
 from ...sides.naming import is_function
-from ...sides.programs import is_program, open_program
+from ...sides.programs import open_program
+from ...sides.kinds import Opened, can_run_whole
+from ...binding.probe import Obstacle
+from ...planning.routes import with_layers_beside
+from ...planning.models import plan_bound
 from ...sides.side import Side, told_apart
 from ..auc import bootstrap
 from .examples import DataFile, open_data
@@ -36,7 +39,7 @@ def price(
     a: str, b: str, path: Path | None, metric: str | None, settings: Settings, progress: Progress = silent
 ) -> Cost | None:
     """Nothing if the sides are not two whole models."""
-    if not (is_program(a) and is_program(b)):
+    if not (can_run_whole(a, False) and can_run_whole(b, False)):
         return None
     metric = metric and one_of("metric", metric.lower(), METRICS)
     with ExitStack() as opened, np.errstate(all="ignore"):
@@ -44,7 +47,7 @@ def price(
         try:
             sides = told_apart([opened.enter_context(open_program(spec, settings)) for spec in (a, b)])
             infos = [side.info() for side in sides]
-        except NotWhole as reason:
+        except Unloadable as reason:
             if is_function(a) or is_function(b):
                 return None  # a cell, as only importing it could tell
             raise UsageError(str(reason)) from None
@@ -55,7 +58,8 @@ def price(
         if metric and not data.labels:
             raise UsageError(f"--metric {metric} needs an array named labels; {path} has {', '.join(data.files)}.")
         brief = replace(settings, cases=_DIAGNOSIS_CASES, data=data.sample(), padding=None)
-        plan = plan_bound((a, b), sides, binding, replace(brief, data=path), opened)
+        started = [Opened(spec, "program", side) for spec, side in zip((a, b), sides)]
+        plan = with_layers_beside(plan_bound(binding, replace(brief, data=path)), started, brief, opened)
         comparison = carry_out(plan, brief, progress)
         models, names = list(zip(sides, binding.trial.callings)), [side.label for side in sides]
         draft, repaired, notes = folder / split_selection(b)[0].name, list[str](), list[str]()
@@ -96,13 +100,16 @@ def _bound(data: DataFile, sides: Sequence[Side], settings: Settings) -> tuple[D
         along = replace(data, axis=axis)
         try:
             binding = bind(sides, replace(settings, data=along.sample()))
-        except (NotWhole, UsageError) as error:
+        except UsageError as error:
             refusals.append(str(error))
+            continue
+        if isinstance(binding, Obstacle):
+            refusals.append(binding.reason)
             continue
         recipe = binding.trial.recipe
         if unfilled := [one.name for one in recipe.inputs if one.role != "state" and one.name not in binding.sources]:
             raise UsageError(f"{data.path} has no array for the input {unfilled[0]}. Save it under that name.")
-        if binding.layout.batch == axis:
+        if binding.arrangement.layout.batch == axis:
             return along, binding
     raise UsageError(
         refusals[0] if refusals else f"No axis of the inputs in {data.path} is the models' batch. Add --layout."

@@ -50,7 +50,7 @@ def score_all(
     per_example = int(np.prod(data.main_shape)) // len(data)
     fixed = binding.trial.space.pins.get("batch")
     size = fixed or min(
-        int(np.clip(_VALUES_AT_ONCE // per_example, 1, _BATCH)), binding.trial.largest.get("batch", _BATCH)
+        int(np.clip(_VALUES_AT_ONCE // per_example, 1, _BATCH)), binding.trial.limits.largest.get("batch", _BATCH)
     )
     scored: Scored | None = None
     for rows in _batches(len(data), size):
@@ -79,7 +79,7 @@ def _run(
     order = np.argsort(-problem.lengths, kind="stable") if binding.trial.recipe.sorted_lengths else np.arange(len(rows))
     for side, calling in models:
         side.runner.submit(
-            Request("run", problem.part(rows=order) if binding.trial.recipe.sorted_lengths else problem, calling)
+            Request("run", calling, problem.part(rows=order) if binding.trial.recipe.sorted_lengths else problem)
         )
     replies = [side.runner.take() for side, _ in models]
     every = []

@@ -4,7 +4,7 @@ import numpy as np
 
 from ....cases.dtypes import DTYPES, Array, rounded
 from ....cases.problem import Outputs, Problem
-from ....implementations.programs.program import Shake
+from ....implementations.programs.precision import Shake
 from ...sides.side import Side
 from ..envelope import Expectation
 from ..outcome import Outcome
@@ -21,8 +21,7 @@ def expect_of_another_cell(side: Side, problem: Problem, outcome: Outcome) -> Ex
         return _as_sequences(side.run(problem.map(lambda a: rounded(shake(a, stream), problem.dtype))).outputs)
 
     precision = problem.dtype if DTYPES[problem.dtype].itemsize == 2 else ""
-    flags = {"causal": False, "has_weights": True, "has_values": True, "calibrated": False, "noisy": False}
-    shaking = Shaking(run, 0, problem.dtype, precision, problem.steps, **flags)
+    shaking = Shaking(run, 0, problem.dtype, problem.steps, precision)
     shaken = expect_whole(shaking, (_as_sequences(outcome.got), _as_sequences(outcome.wanted)))
 
     def widened(name: str, envelope: Array) -> Array:

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ....cases.case import MODEL, Case
-from ....implementations.programs.calling import Way
+from ....cases.models.inputs import STEPS
+from ....implementations.programs.calling import Experiment
 from ..calls import judge, outcomes
-from .trial import ModelTrial
+from .trial import Judged, ModelTrial
 
-_WHOSE: dict[Way, tuple[str, str]] = {
+_WHOSE: dict[Experiment, tuple[str, str]] = {
     "plain": ("one call", "the same call again"),
     "again": ("a first call", "the same call after it"),
     "after-another": ("a first call", "the same call after another"),
@@ -25,34 +26,29 @@ EXPERIMENTS = tuple(Case(MODEL, 6, 3, seed=7201 + k) for k in range(3))
 PADDED = tuple(Case(MODEL, 6, 3, lengths=lengths, seed=7301) for lengths in ((3, 6, 2), (4, 1, 6)))
 
 
-def against_itself(trial: ModelTrial, side: int, way: Way) -> ModelTrial:
-    calling, precision = trial.callings[side], trial.precisions[side]
-    return replace(
-        trial,
-        sides=(trial.sides[side],) * 2,
-        callings=(calling, replace(calling, way=way, copies=0 if "batch" in trial.space.pins else 2)),
-        precisions=(precision,) * 2,
-        holds_state=(trial.holds_state[side],) * 2,
+def against_itself(trial: ModelTrial, side: int, experiment: Experiment) -> ModelTrial:
+    calling, precision = trial.callings[side], trial.precision_of(side)
+    given = trial.judged.precision if trial.judged.rounded_weights is None else ""
+    judged = Judged(
         # A half type rounds differently at each size. A shared int8 scale is a cause of its own.
-        precision=trial.precision or ("" if precision == "int8" else precision),
-        noisy=0 if trial.noisy == side else None,
-        gradients=False,
-        garbage=any(
-            one.role in ("lengths", "mask") for one in trial.recipe.inputs if one.name in _sources(trial, side)
-        ),
-        valid_steps_only=way in ("trimmed", "shifted", "refilled"),
-        may_refuse=((0,), (1,), (0, 1)),
-        misordered={},
-        whose=_WHOSE[way],
+        precision=given or ("" if precision == "int8" else precision),
+        noisy=0 if trial.judged.noisy == side else None,
+        valid_steps_only=experiment in ("trimmed", "shifted", "refilled"),
+    )
+    copies = 0 if "batch" in trial.space.pins else trial.limits.size("batch", 2)
+    return replace(
+        trial.limited(garbage=is_told_lengths(trial, side)),
+        sides=(trial.sides[side],) * 2,
+        callings=(calling, replace(calling, experiment=experiment, copies=copies)),
+        judged=judged,
+        may_refuse=(0, 1),
+        whose=_WHOSE[experiment],
     )
 
 
-def _sources(trial: ModelTrial, side: int) -> set[str]:
-    return {feed.source for feed in trial.callings[side].feeds}
-
-
 def is_told_lengths(trial: ModelTrial, side: int) -> bool:
-    return against_itself(trial, side, "plain").garbage
+    fed = {feed.source for feed in trial.callings[side].feeds}
+    return any(one.role in ("lengths", "mask") and one.along == STEPS for one in trial.recipe.inputs if one.name in fed)
 
 
 def without_padding(trial: ModelTrial, side: int) -> ModelTrial:

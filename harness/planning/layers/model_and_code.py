@@ -16,7 +16,7 @@ from ....implementations.user_code.adapter import Function
 from ....implementations.user_code.code import Code
 from ....implementations.user_code.signature import read_signature
 from ...judging.calls import judge
-from ...judging.trial import CellTrial
+from ...judging.cells.trial import CellTrial
 from ...settings import Settings
 from ...sides.detection import is_model
 from ...sides.hosting import Host, support_of, turned

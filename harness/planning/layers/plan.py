@@ -13,7 +13,8 @@ from ....implementations.loading import live
 from ....implementations.loading.reading import read_model
 from ....implementations.loading.runtimes import runtime_of
 from ....implementations.registry import EXTRAS
-from ...judging.trial import CellTrial, Trial
+from ...judging.cells.trial import CellTrial
+from ...judging.trial import Trial
 from ...settings import Settings
 from ...sides.detection import is_model
 from ...sides.hosting import Host

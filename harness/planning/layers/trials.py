@@ -10,7 +10,7 @@ from ....cases.space import Pins, Space, Support
 from ....cases.traps import find_case
 from ....implementations.layers.layer import Layer, all_weights, stack_name
 from ....implementations.layers.tensors import coarsest
-from ...judging.trial import CellTrial
+from ...judging.cells.trial import CellTrial
 from ...settings import Settings
 from ...sides.side import Side
 from ..plan import replay_line, trial_between

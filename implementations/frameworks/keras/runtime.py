@@ -1,8 +1,11 @@
 """Trained layers in Keras 2 or Keras 3."""
 
+import contextlib
 import functools
 import importlib.util
+import json
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,7 +25,12 @@ _MERGE_MODES = {"": "concat", "sum": "sum", "mean": "ave"}
 
 def _backend() -> str:
     """The user's choice, or the first that is installed."""
-    installed = (name for name in ("tensorflow", "torch", "jax") if importlib.util.find_spec(name))
+    wanted = ["tensorflow", "torch", "jax"]
+    # Keras writes this file itself, with TensorFlow in it whether or not that is installed.
+    with contextlib.suppress(OSError, ValueError, KeyError):
+        settings = Path(os.environ.get("KERAS_HOME", Path.home() / ".keras"), "keras.json")
+        wanted.insert(0, json.loads(settings.read_bytes())["backend"])
+    installed = (name for name in wanted if importlib.util.find_spec(name))
     return os.environ.get("KERAS_BACKEND") or next(installed, "tensorflow")
 
 

@@ -8,17 +8,39 @@ from typing import Any
 
 import numpy as np
 
+from ....cases.dtypes import Array
 from ....cases.errors import Unavailable
 from ....cases.problem import Outputs
-from ...layers.tensors import natural
-from ...programs.program import Description, Program, Shake, Tap, TapKind, TensorSpec, narrowest
+from ...programs.program import Description, Program, Tap, TapKind, TensorSpec
+from ...programs.trees import Inputs, as_outputs
 from .file import Graphs, modules
+
+
+_MOVING = ("CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SELECT", "SELECT_V2", "ADD")
 
 
 def _scale(detail: dict[str, Any]) -> tuple[float, int]:
     """Of an input or output that the caller has to quantise; (0, 0) for any other."""
     scale, zero = detail["quantization"]
     return (scale, zero) if np.dtype(detail["dtype"]).kind in "iu" else (0.0, 0)
+
+
+def _quantised(array: Array, detail: dict[str, Any]) -> Array:
+    scale, zero = _scale(detail)
+    if not scale:
+        return array
+    bounds = np.iinfo(detail["dtype"])
+    return np.asarray(np.clip(np.rint(array / scale + zero), bounds.min, bounds.max), detail["dtype"])
+
+
+def _dequantised(array: Array, detail: dict[str, Any]) -> Array:
+    scale, zero = _scale(detail)
+    return (array.astype(np.float32) - zero) * np.float32(scale) if scale else array
+
+
+def _floating(graphs: Graphs) -> Outputs:
+    """Views of the file's bytes."""
+    return {f"tensor {index}": array for index, array in enumerate(graphs.constants()) if array.dtype.kind == "f"}
 
 
 def _spec(name: str, detail: dict[str, Any], vocabulary: int = 0) -> TensorSpec:
@@ -28,9 +50,13 @@ def _spec(name: str, detail: dict[str, Any], vocabulary: int = 0) -> TensorSpec:
 
 
 class LiteProgram(Program):
-    def __init__(self, content: bytes, keep_all: bool = False) -> None:
-        self._content, self._keep_all = content, keep_all
+    def __init__(self, content: bytes, entry_point: str = "") -> None:
+        self._content, self._keep_all = content, False
         self._graphs = Graphs(content)
+        signatures = {one.signatureKey.decode(): one for one in self._graphs.model.signatureDefs or ()}
+        self._entry_points = sorted(signatures, key=lambda name: (name != entry_point, name != "serving_default"))
+        self._signature = signatures[self._entry_points[0]] if signatures else None
+        self._subgraph = self._signature.subgraphIndex if self._signature else 0
         self._kinds = {kind for _, kind, _ in self._graphs.operators()}
         if flex := sorted(kind for kind in self._kinds if kind.startswith("Flex")):
             raise Unavailable(
@@ -48,54 +74,70 @@ class LiteProgram(Program):
         )
         self._interpreter.allocate_tensors()
         self._shapes = {one["index"]: tuple(one["shape"]) for one in self._interpreter.get_input_details()}
+        # The interpreter's own methods reach only the first subgraph.
+        self._runner = self._interpreter.get_signature_runner(self._entry_points[0]) if self._subgraph else None
         self._used = False
 
-    def _by_name(self) -> tuple[dict[str, Any], ...]:
-        """A signature has the names that the user chose; the tensors' own order may be any."""
+    def _by_name(self) -> list[dict[str, Any]]:
+        """Under the names that the user chose, and in the order in which the interpreter lists them."""
+        if self._runner:
+            return [self._runner.get_input_details(), self._runner.get_output_details()]
         details = self._interpreter.get_input_details(), self._interpreter.get_output_details()
-        signature = next((one for one in self._graphs.model.signatureDefs or () if one.subgraphIndex == 0), None)
-        if signature is None:
-            return tuple({detail["name"]: detail for detail in listed} for listed in details)
+        if self._signature is None:
+            return [{detail["name"]: detail for detail in listed} for listed in details]
         found = []
-        for maps, listed in zip((signature.inputs, signature.outputs), details):
-            by_index = {detail["index"]: detail for detail in listed}
-            named = {one.name.decode(): by_index[one.tensorIndex] for one in maps}
-            found.append({name: named[name] for name in sorted(named, key=natural)})
-        return tuple(found)
+        for maps, listed in zip((self._signature.inputs, self._signature.outputs), details):
+            found.append({one.name.decode(): d for d in listed for one in maps if one.tensorIndex == d["index"]})
+        return found
+
+    def _vocabularies(self) -> dict[int, int]:
+        """For each tensor that indexes a table, perhaps after being moved or cast, that table's rows."""
+        tensors, found = self._graphs.model.subgraphs[self._subgraph].tensors, {}
+        own = [(kind, operator) for index, kind, operator in self._graphs.operators() if index == self._subgraph]
+        for kind, operator in reversed(own):
+            if kind in ("GATHER", "EMBEDDING_LOOKUP"):
+                table, ids = operator.inputs[:: 1 if kind == "GATHER" else -1]
+                if len(tensors[table].shape) == 2:
+                    found[ids] = int(tensors[table].shape[0])
+            elif kind in _MOVING and operator.outputs[0] in found:
+                found |= dict.fromkeys(operator.inputs, found[operator.outputs[0]])
+        return found
 
     def describe(self) -> Description:
-        graphs, weights = self._graphs, list(self._graphs.constants())
-        main = graphs.model.subgraphs[0]
-        tables = [
-            int(table.shape[0])
-            for index, kind, operator in graphs.operators()
-            if kind in ("GATHER", "EMBEDDING_LOOKUP") and index == 0
-            if len((table := main.tensors[operator.inputs[0 if kind == "GATHER" else 1]]).shape) == 2
-            and table.type in (0, 1, 9)
-        ]
-        vocabulary = min(tables, default=0)
-        quantised = any(w.dtype == np.int8 and w.ndim > 1 for w in weights)
-        # Keras leaves token ids as float32, unless it is told otherwise.
-        ids = {
-            name: vocabulary
-            for name, detail in self._inputs.items()
-            if len(detail["shape"]) == 2 == len(self._inputs) + 1
-        }
+        weights, vocabularies = list(self._graphs.constants()), self._vocabularies()
+        notes = []
+        for verb, details in (("takes", self._inputs), ("returns", self._outputs)):
+            for name, detail in details.items():
+                if (scale := _scale(detail))[0]:
+                    kind = np.dtype(detail["dtype"]).name
+                    notes.append(f"{verb} {name} as {kind}, which stands for {scale[0]:.6g} × (value − {scale[1]})")
         return Description(
-            tuple(_spec(name, detail, ids.get(name, 0)) for name, detail in self._inputs.items()),
+            tuple(_spec(name, detail, vocabularies.get(detail["index"], 0)) for name, detail in self._inputs.items()),
             tuple(_spec(name, detail) for name, detail in self._outputs.items()),
             framework="Keras",
             exported=True,
+            ordered=False,
+            entry_points=tuple(self._entry_points),
             holds_state=self._holds_state,
-            precision="int8" if quantised else narrowest([w for w in weights if w.dtype.kind == "f"]),
-            calibrated="QUANTIZE" in self._kinds or any(_scale(detail)[0] for detail in self._inputs.values()),
-            vocabulary=vocabulary,
+            precision="int8" if notes or any(w.dtype == np.int8 and w.ndim > 1 for w in weights) else "",
+            calibrated="QUANTIZE" in self._kinds or bool(notes),
+            tables=tuple(set(vocabularies.values())),
             bidirectional=any(kind.startswith(("REVERSE", "BIDIRECTIONAL")) for kind in self._kinds),
             weight_bytes=sum(w.nbytes for w in weights if w.dtype == np.float32),
+            notes=tuple(notes),
         )
 
-    def run(self, inputs: Outputs) -> Outputs:
-        interpreter, self._used = self._interpreter, True
+    def entry_point(self, name: str) -> Program:
+        return LiteProgram(self._content, name)
+
+    def run(self, inputs: Inputs) -> Outputs:
+        self._used = True
+        inputs = {name: _quantised(array, self._inputs[name]) for name, array in inputs.items()}
+        outputs = self._runner(**inputs) if self._runner else self._invoked(inputs)
+        return as_outputs({name: _dequantised(outputs[name], detail) for name, detail in self._outputs.items()})
+
+    def _invoked(self, inputs: Inputs) -> Outputs:
+        interpreter = self._interpreter
         shapes = {self._inputs[name]["index"]: array.shape for name, array in inputs.items()}
         if shapes != self._shapes:
             self._shapes = {}  # until it has worked
@@ -104,17 +146,9 @@ class LiteProgram(Program):
             interpreter.allocate_tensors()
             self._shapes = shapes
         for name, array in inputs.items():
-            detail = self._inputs[name]
-            if (scale := _scale(detail))[0]:
-                bounds = np.iinfo(detail["dtype"])
-                array = np.clip(np.rint(array / scale[0] + scale[1]), bounds.min, bounds.max).astype(detail["dtype"])
-            interpreter.set_tensor(detail["index"], array)
+            interpreter.set_tensor(self._inputs[name]["index"], array)
         interpreter.invoke()
-        outputs = {name: interpreter.get_tensor(detail["index"]) for name, detail in self._outputs.items()}
-        for name, detail in self._outputs.items():
-            if (scale := _scale(detail))[0]:
-                outputs[name] = (outputs[name].astype(np.float32) - scale[1]) * np.float32(scale[0])
-        return outputs
+        return {name: interpreter.get_tensor(detail["index"]) for name, detail in self._outputs.items()}
 
     @contextlib.contextmanager
     def fresh(self) -> Iterator[None]:
@@ -123,13 +157,16 @@ class LiteProgram(Program):
             self._start()
         yield
 
-    def twin(self, shake: Shake, stream: np.random.Generator) -> Program:
-        content = bytearray(self._content)
-        for weight in Graphs(content).constants():  # type: ignore[arg-type]
-            weight[...] = shake(weight, stream)
-        return LiteProgram(bytes(content))
+    def weights(self) -> Outputs:
+        return {name: array.astype(np.float32) for name, array in _floating(self._graphs).items()}
 
-    def tap(self, inputs: Outputs) -> tuple[Outputs, list[Tap]]:
+    def with_weights(self, weights: Outputs) -> Program:
+        content = bytearray(self._content)
+        for name, array in _floating(Graphs(content)).items():  # type: ignore[arg-type]
+            array[...] = weights.get(name, array)
+        return LiteProgram(bytes(content), next(iter(self._entry_points), ""))
+
+    def tap(self, inputs: Inputs) -> tuple[Outputs, list[Tap]]:
         if not self._keep_all:
             self._keep_all = True
             self._start()
@@ -139,7 +176,7 @@ class LiteProgram(Program):
             places: list[tuple[int, TapKind]] = [(operator.inputs[0], "recurrent-input")] if fused else []
             places += [(k, "recurrent-output" if fused else "plain") for k in operator.outputs]
             # A loop's body holds one step, so its tensors only help to find counterparts.
-            name = tensors[places[-1][0]].name.decode().partition(";")[0] if places and not index else ""
+            name = tensors[places[-1][0]].name.decode().partition(";")[0] if places and index == self._subgraph else ""
             for k, tap_kind in places:
                 with contextlib.suppress(ValueError):  # some tensors have no memory of their own
                     taps.append(Tap(name, self._interpreter.get_tensor(k, index), tap_kind))

@@ -11,14 +11,17 @@ from onnx import helper, numpy_helper
 
 from ....cases.problem import Outputs
 from ...layers.tensors import Found
-from ...programs.program import Description, Program, Shake, Tap, TensorSpec, narrowest
-from .file import only_layers, read_proto, written_by_convert
+from ...programs.program import Description, Program, Tap, TensorSpec
+from ...programs.trees import Inputs, as_outputs
+from .file import read_proto, written_by_convert
+from .quantisation import HALVES, precision_of, with_unsigned_weights
 from .tensors import graphs, load_whole, stored
 
 _RECURRENT = ("LSTM", "GRU", "RNN")
 _LOOPS = (*_RECURRENT, "DynamicQuantizeLSTM", "Loop", "Scan")
 _MOVING = ("Cast", "Transpose", "Reshape", "Squeeze", "Unsqueeze", "Identity", "Slice", "Where", "Add")
-_FLOAT, _HALVES = onnx.TensorProto.FLOAT, {onnx.TensorProto.FLOAT16: "float16", onnx.TensorProto.BFLOAT16: "bfloat16"}
+_LAYOUT = "has layout=1 in {}, so that node takes the batch first; ONNX Runtime refuses that"
+_FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 
 
 def _spec(value: Any, vocabulary: int = 0) -> TensorSpec:
@@ -31,6 +34,9 @@ def _spec(value: Any, vocabulary: int = 0) -> TensorSpec:
 def _vocabularies(model: Any) -> dict[str, int]:
     """For each value that indexes a stored table, perhaps after being moved or cast, that table's rows."""
     tables = {name: tensor.dims[0] for name, tensor in stored(model) if len(tensor.dims) == 2}
+    for node in model.graph.node:
+        if node.op_type in ("Cast", "DequantizeLinear") and node.input[0] in tables:
+            tables[node.output[0]] = tables[node.input[0]]
     found: dict[str, int] = {}
     for node in reversed(model.graph.node):
         if node.op_type == "Gather" and node.input[0] in tables:
@@ -65,44 +71,53 @@ class OnnxProgram(Program):
     def describe(self) -> Description:
         graph, tensors, vocabularies = self._model.graph, dict(stored(self._model)), _vocabularies(self._model)
         nodes = [node for inner in graphs(graph) for node in inner.node]
-        operators = {node.op_type for node in nodes}
-        halves = [_HALVES[t.data_type] for t in tensors.values() if t.data_type in _HALVES]
-        floats = [t for t in tensors.values() if t.data_type == _FLOAT]
-        samples = [np.frombuffer(t.raw_data[:1024], np.float32)[None] for t in floats if len(t.dims) > 1]
-        quantised = any("quant" in name.lower() or "Integer" in name for name in operators)
+        lookups = [tensors[node.input[0]] for node in nodes if node.op_type == "Gather" and node.input[0] in tensors]
+        batch_first = [node for node in nodes if node.op_type in _RECURRENT and _attribute(node, "layout")]
         return Description(
             tuple(_spec(v, vocabularies.get(v.name, 0)) for v in graph.input if v.name not in tensors),
             tuple(map(_spec, graph.output)),
             framework="torch" if self._model.producer_name == "pytorch" else "",
             exported=True,
-            precision="int8" if quantised else next(iter(halves), narrowest(samples)),
-            calibrated="QuantizeLinear" in operators,
-            bidirectional=any(a.s in (b"bidirectional", b"reverse") for node in nodes for a in node.attribute),
-            weight_bytes=sum(4 * int(np.prod(t.dims)) for t in floats),
-            only_layers=only_layers(self._model),
+            precision=precision_of(self._model),
+            calibrated=any(node.op_type == "QuantizeLinear" for node in nodes),
+            tables=tuple(table.dims[0] for table in lookups if len(table.dims) == 2),
+            bidirectional=any(_attribute(node, "direction") in (b"bidirectional", b"reverse") for node in nodes),
+            weight_bytes=sum(4 * int(np.prod(t.dims)) for t in tensors.values() if t.data_type in _FLOATS),
             converted=written_by_convert(self._model),
+            notes=tuple(_LAYOUT.format(node.name or node.op_type) for node in batch_first),
         )
 
-    def run(self, inputs: Outputs) -> Outputs:
-        return {name: v for name, v in zip(self._names, self._run(inputs)) if isinstance(v, np.ndarray)}
+    def _values(self, inputs: Inputs) -> dict[str, Any]:
+        return dict(zip(self._names, self._run(inputs)))
 
-    def twin(self, shake: Shake, stream: np.random.Generator) -> Program:
+    def run(self, inputs: Inputs) -> Outputs:
+        return as_outputs(self._values(inputs))
+
+    def weights(self) -> Outputs:
+        arrays = {name: numpy_helper.to_array(tensor) for name, tensor in _floating(self._model).items()}
+        return {name: array.astype(np.float32) if array.itemsize == 2 else array for name, array in arrays.items()}
+
+    def with_weights(self, weights: Outputs) -> Program:
         model = copy.deepcopy(self._model)
-        for _, tensor in stored(model):
-            if tensor.data_type in (_FLOAT, onnx.TensorProto.DOUBLE):
-                tensor.CopyFrom(numpy_helper.from_array(shake(numpy_helper.to_array(tensor), stream), tensor.name))
-        twin = OnnxProgram(model, self._runtime)
-        twin._model = None  # a twin only runs
-        return twin
+        for name, tensor in _floating(model).items():
+            if name in weights:
+                values = np.asarray(weights[name], helper.tensor_dtype_to_np_dtype(tensor.data_type))
+                tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+        return OnnxProgram(model, self._runtime)
 
-    def tap(self, inputs: Outputs) -> tuple[Outputs, list[Tap]]:
+    def unsaturated(self) -> Program | None:
+        model = with_unsigned_weights(self._model)
+        return None if model is None else OnnxProgram(model, self._runtime)
+
+    def tap(self, inputs: Inputs) -> tuple[Outputs, list[Tap]]:
         nodes = [node for node in self._model.graph.node if node.op_type != "Constant"]
         if self._tapped is None:
             model = copy.deepcopy(self._model)
             inner = [name for node in nodes for name in node.output if name and name not in self._names]
             model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
             self._tapped = OnnxProgram(model, self._runtime)
-        values, taps = inputs | self._tapped.run(inputs), []
+        found_all, taps = self._tapped._values(inputs), []
+        values = {name: value for name, value in (inputs | found_all).items() if isinstance(value, np.ndarray)}
         for node in nodes:
             name, found = node.name or node.op_type, [values[key] for key in node.output if key in values]
             if node.op_type in _LOOPS:
@@ -111,7 +126,7 @@ class OnnxProgram(Program):
                 taps += [Tap(name, array, "recurrent-output") for array in found]
             else:
                 taps += [Tap(name, array, "training" if _trains(node, values) else "plain") for array in found]
-        return {name: values[name] for name in self._names if name in values}, taps
+        return as_outputs({name: found_all[name] for name in self._names}), taps
 
     def find_layers(self) -> Found:
         return read_proto(self._model, "", self._model.ByteSize())
@@ -125,10 +140,23 @@ class OnnxProgram(Program):
         return versions
 
 
+def _attribute(node: Any, name: str) -> Any:
+    return next((helper.get_attribute_value(one) for one in node.attribute if one.name == name), None)
+
+
+def _floating(model: Any) -> dict[str, Any]:
+    """Two branches may each have a tensor of one name."""
+    found: dict[str, Any] = {}
+    for name, tensor in stored(model):
+        if tensor.data_type in (*_FLOATS, *HALVES):
+            found[f"{name}#{len(found)}" if name in found else name] = tensor
+    return found
+
+
 def _trains(node: Any, values: Outputs) -> bool:
     if node.op_type == "Dropout":
         return len(node.input) > 2 and not np.array_equal(values.get(node.input[0]), values.get(node.output[0]))  # type: ignore[arg-type]
-    return any(attribute.name == "training_mode" and attribute.i for attribute in node.attribute)
+    return bool(_attribute(node, "training_mode"))
 
 
 def open_file(path: Path, part: str) -> Program:

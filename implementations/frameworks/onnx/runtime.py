@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import onnx
 from onnx import helper
 
 from ....cases.problem import Outputs, Problem
 from ...adapter import Run
 from ...layers.layer import Layer
-from .operators import OnnxOperators, build_model, run_model
+from .operators import OnnxOperators, build_model, inputs_of, run_model
+from .program import OnnxProgram, in_evaluator
 
 
 def with_attributes(model: Any, attributes: Sequence[Mapping[str, object]]) -> list[Any]:
@@ -26,11 +28,14 @@ def set_attributes(node: Any, attributes: Mapping[str, object]) -> None:
 
 
 class OnnxRuntime:
+    def run_model(self, model: Any, problem: Problem) -> Outputs:
+        return run_model(model, problem)
+
     def prepare(self, layer: Layer, problem: Problem) -> Run:
         def run(one: Problem) -> Outputs:
             model = build_model(one, linear_before_reset=False)
             with_attributes(model, [layer.native])
-            outputs = run_model(model, one)
+            outputs = self.run_model(model, one)
             # A reverse layer's outputs are handed over in the order of computing, as Keras leaves them.
             return outputs | {"y": outputs["y"][::-1]} if layer.backwards else outputs
 
@@ -38,3 +43,13 @@ class OnnxRuntime:
 
     def about(self) -> dict[str, str]:
         return OnnxOperators().about()
+
+
+class Evaluator(OnnxRuntime):
+    """ONNX's own evaluator, in place of ONNX Runtime."""
+
+    def run_model(self, model: Any, problem: Problem) -> Outputs:
+        return OnnxProgram(model, in_evaluator).run(inputs_of(problem))
+
+    def about(self) -> dict[str, str]:
+        return {"device": "cpu", "onnx": onnx.__version__}

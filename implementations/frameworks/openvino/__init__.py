@@ -3,7 +3,7 @@
 from ....cases.case import CELLS
 from ....cases.space import Support
 from ...adapter import Entry, Option
-from ..record import Framework, ProgramFormat, Sample
+from ..record import Framework, ProgramFormat, Runtime, Sample
 
 
 def _is_ir(sample: Sample) -> bool:
@@ -27,5 +27,6 @@ FRAMEWORK = Framework(
     "OpenVINO",
     entries=(_ENTRY,),
     extras={"openvino": "openvino"},
+    runtimes={"openvino": Runtime(".frameworks.openvino.operators:OpenVinoOperators", _ENTRY.needs, ("float32",))},
     programs=(ProgramFormat("OpenVINO", ".frameworks.openvino.program:open_file", _is_ir, ("openvino",), "openvino"),),
 )

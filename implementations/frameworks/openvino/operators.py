@@ -1,16 +1,24 @@
 """OpenVINO's recurrent operators, reached as most people reach them: from an ONNX model."""
 
+from typing import Any
+
 from ....cases.problem import Outputs, Problem
 from ..onnx.operators import build_model, inputs_of
+from ..onnx.runtime import OnnxRuntime
 from .program import ABOUT, OpenVinoProgram, read_model
 
 
-class OpenVinoOperators:
+class OpenVinoOperators(OnnxRuntime):
+    """It runs trained layers too, for `openvino:model.onnx`."""
+
     def __init__(self, axes: str = "fixed") -> None:
         self._fixed = axes == "fixed"
 
     def run(self, problem: Problem) -> Outputs:
-        model, inputs = read_model(build_model(problem).SerializeToString()), inputs_of(problem)
+        return self.run_model(build_model(problem), problem)
+
+    def run_model(self, proto: Any, problem: Problem) -> Outputs:
+        model, inputs = read_model(proto.SerializeToString()), inputs_of(problem)
         if self._fixed:
             model.reshape({name: list(array.shape) for name, array in inputs.items()})
         outputs = OpenVinoProgram(model).run(inputs)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ....cases.problem import Outputs
-from ...programs.program import Description, Program, Shake, Tap, TensorSpec, narrowest
+from ...programs.program import Description, Program, Tap, TensorSpec
+from ...programs.trees import Inputs
 
 # Importing OpenVINO reports the import to its makers, unless this package cannot be found.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
@@ -27,13 +28,25 @@ def _name(port: Any, index: int) -> str:
 
 
 def _spec(port: Any, index: int) -> TensorSpec:
-    dimensions = port.get_partial_shape()
-    shape = tuple(d.get_length() if d.is_static else "" for d in dimensions) if dimensions.rank.is_static else None
+    dimensions, shape = port.get_partial_shape(), None
+    if dimensions.rank.is_static:
+        shape = tuple(one.get_length() if one.is_static else _range(one) for one in dimensions)
     return TensorSpec(_name(port, index), port.get_element_type().to_dtype().name, shape)
+
+
+def _range(dimension: Any) -> str:
+    """The name of a free axis: its bounds, if it has any."""
+    least, most = max(dimension.get_min_length(), 1), dimension.get_max_length()
+    return "" if least == 1 and most < 0 else f"{least}..{most if most > 0 else 2**31}"
 
 
 def _constants(model: Any) -> list[Any]:
     return [node for node in model.get_ordered_ops() if node.get_type_name() == "Constant"]
+
+
+def _floating(model: Any) -> dict[str, Any]:
+    nodes = [node for node in _constants(model) if node.get_element_type() in (openvino.Type.f32, openvino.Type.f16)]
+    return {f"{node.get_friendly_name()}#{index}": node for index, node in enumerate(nodes)}
 
 
 class OpenVinoProgram(Program):
@@ -49,18 +62,21 @@ class OpenVinoProgram(Program):
         matrices = [node for node in _constants(model) if np.prod(list(node.shape)) >= 32 and len(node.shape) > 1]
         types = {node.get_element_type().get_type_name() for node in matrices}
         floats = [node.data for node in matrices if node.get_element_type() == openvino.Type.f32]
+        inputs = tuple(map(_spec, model.inputs, range(len(model.inputs))))
+        bounded = {size: size.split("..") for spec in inputs for size in spec.shape or () if isinstance(size, str) and size}
         lookups = [node.input(0) for node in nodes if node.get_type_name() == "Gather"]
         tables = [one.get_partial_shape() for one in lookups if one.get_element_type().is_real()]
-        halves = [name for kind, name in _HALVES.items() if kind in types]
         default = openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
         note = f"ran in float32; on this CPU, OpenVINO computes in {_HALVES.get(default)} unless it is told otherwise"
         return Description(
-            tuple(map(_spec, model.inputs, range(len(model.inputs)))),
+            inputs,
             tuple(map(_spec, model.outputs, range(len(model.outputs)))),
+            exported=True,
+            limits={name: (int(least), int(most)) for name, (least, most) in bounded.items()},
             holds_state=bool(self._request.query_state()),
-            precision="int8" if types & {"i8", "u8"} else next(iter(halves), narrowest(floats)),
+            precision="int8" if types & {"i8", "u8"} else "",
             calibrated=any(node.get_type_name() == "FakeQuantize" for node in nodes),
-            vocabulary=min((t[0].get_length() for t in tables if t.is_static and len(t) == 2), default=0),
+            tables=tuple(t[0].get_length() for t in tables if t.is_static and len(t) == 2),
             bidirectional=any(
                 n.get_attributes().get("direction", "forward") != "forward"
                 for n in nodes
@@ -70,7 +86,7 @@ class OpenVinoProgram(Program):
             notes=(note,) if default in _HALVES else (),
         )
 
-    def run(self, inputs: Outputs) -> Outputs:
+    def run(self, inputs: Inputs) -> Outputs:
         results = self._request.infer([inputs[name] for name in self._inputs])
         return dict(zip(self._outputs, results.to_tuple()))
 
@@ -81,16 +97,19 @@ class OpenVinoProgram(Program):
             self._tapped._request.reset_state()
         yield
 
-    def twin(self, shake: Shake, stream: np.random.Generator) -> Program:
+    def weights(self) -> Outputs:
+        return {name: np.array(node.data, np.float32) for name, node in _floating(self._model).items()}
+
+    def with_weights(self, weights: Outputs) -> Program:
         model = self._model.clone()
-        for node in _constants(model):
-            if node.get_element_type() == openvino.Type.f32:
-                shaken = openvino.op.Constant(shake(np.array(node.data), stream))
+        for name, node in _floating(model).items():
+            if name in weights:
+                changed = openvino.op.Constant(np.asarray(weights[name], node.data.dtype))
                 for user in node.output(0).get_target_inputs():
-                    user.replace_source_output(shaken.output(0))
+                    user.replace_source_output(changed.output(0))
         return OpenVinoProgram(model)
 
-    def tap(self, inputs: Outputs) -> tuple[Outputs, list[Tap]]:
+    def tap(self, inputs: Inputs) -> tuple[Outputs, list[Tap]]:
         if self._tapped is None:
             model, self._places = self._model.clone(), []
             for node in model.get_ordered_ops():

@@ -1,4 +1,4 @@
-"""A SavedModel's serving signature as a program."""
+"""Each signature of a SavedModel as a program."""
 
 import contextlib
 import copy
@@ -12,8 +12,9 @@ import tensorflow as tf
 from ....cases.dtypes import Array
 from ....cases.problem import Outputs
 from ...layers.tensors import natural
-from ...programs.program import Description, NotWhole, Program, Shake, TensorSpec, narrowest
-from ...programs.python import as_outputs
+from ...programs.precision import HALF_TYPES
+from ...programs.program import Description, Program, TensorSpec, Unloadable
+from ...programs.trees import Inputs, as_array, as_outputs
 
 
 def _specs(tensors: dict[str, Any]) -> tuple[TensorSpec, ...]:
@@ -28,53 +29,67 @@ def _specs(tensors: dict[str, Any]) -> tuple[TensorSpec, ...]:
 class SavedModel(Program):
     def __init__(self, path: Path, signature: str) -> None:
         self._loaded = tf.saved_model.load(str(path.absolute()))  # the signature's variables live as long as this
-        signatures = self._loaded.signatures
-        if (
-            name := signature or ("serving_default" if len(signatures) != 1 else next(iter(signatures)))
-        ) not in signatures:
-            raise NotWhole(
-                f"{path} has no signature {name!r}; it has {', '.join(signatures) or 'none'}. Name one as {path}:NAME."
+        names = sorted(self._loaded.signatures, key="serving_default".__ne__)
+        if signature not in ("", *names) or not names:
+            raise Unloadable(
+                f"{path} has no signature {signature or 'serving_default'!r}; it has {', '.join(names) or 'none'}. "
+                f"Name one as {path}:NAME."
             )
-        self._function = signatures[name]
-        library = self._function.graph.as_graph_def()
-        self._operators = {
-            node.op for nodes in (library.node, *(f.node_def for f in library.library.function)) for node in nodes
-        }
-        self._assigns = any(name.startswith("Assign") for name in self._operators)
-        self._shaken: list[tuple[Any, Array]] = []
+        self._entry_points = () if signature else tuple(names)
+        self._choose(signature or names[0])
+
+    def _choose(self, name: str) -> None:
+        self._function = self._loaded.signatures[name]
+        self._variables = {f"{one.name}#{index}": one for index, one in enumerate(self._function.variables)}
+        graph = self._function.graph.as_graph_def()
+        nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
+        self._assigns = any(node.op.startswith("Assign") for node in nodes)
+        types = {tf.as_dtype(node.attr["T"].type).name for node in nodes if "T" in node.attr and node.attr["T"].type}
+        self._precision = min(types & set(HALF_TYPES), default="")
+        self._lent: Outputs = {}
+
+    def entry_point(self, name: str) -> Program:
+        chosen = copy.copy(self)
+        chosen._choose(name)
+        return chosen
 
     def describe(self) -> Description:
-        weights = [variable.numpy() for variable in self._function.variables]
-        tables = [v.shape[0] for v in self._function.variables if "embedding" in v.name and v.shape.rank == 2]
+        variables = self._function.variables
         return Description(
             _specs(self._function.structured_input_signature[1]),
             _specs(self._function.structured_outputs),
+            exported=True,
+            ordered=False,
+            entry_points=self._entry_points,
             holds_state=self._assigns,
-            precision=narrowest(weights),
-            vocabulary=min(tables, default=0),
-            bidirectional=any("backward" in variable.name for variable in self._function.variables),
-            weight_bytes=sum(weight.nbytes for weight in weights),
+            precision=self._precision,
+            tables=tuple(sorted({one.shape[0] for one in variables if one.shape.rank == 2})),
+            bidirectional=any("backward" in variable.name for variable in variables),
+            weight_bytes=sum(4 * one.shape.num_elements() for one in variables),
         )
 
-    def run(self, inputs: Outputs) -> Outputs:
+    def run(self, inputs: Inputs) -> Outputs:
         outputs = self._function(**{name: tf.constant(array) for name, array in inputs.items()})
         return as_outputs({name: outputs[name] for name in sorted(outputs, key=natural)})
 
     @contextlib.contextmanager
     def fresh(self) -> Iterator[None]:
-        before = [(v, v.numpy()) for v in self._function.variables] if self._assigns or self._shaken else []
+        before = [(one, one.numpy()) for one in self._variables.values() if self._assigns or self._lent]
         try:
-            for variable, values in self._shaken:
-                variable.assign(values)
+            for name, values in self._lent.items():
+                self._variables[name].assign(tf.cast(values, self._variables[name].dtype))
             yield
         finally:
             for variable, values in before:
                 variable.assign(values)
 
-    def twin(self, shake: Shake, stream: np.random.Generator) -> Program:
-        twin = copy.copy(self)
-        twin._shaken = [(variable, shake(np.array(variable.numpy()), stream)) for variable in self._function.variables]
-        return twin
+    def weights(self) -> Outputs:
+        return {name: as_array(one.numpy()) for name, one in self._variables.items() if one.dtype.is_floating}
+
+    def with_weights(self, weights: Outputs) -> Program:
+        changed = copy.copy(self)
+        changed._lent = self._lent | weights
+        return changed
 
     def about(self) -> dict[str, str]:
         return {"device": "cpu", "tensorflow": tf.__version__}

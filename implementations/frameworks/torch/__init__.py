@@ -83,7 +83,7 @@ FRAMEWORK = Framework(
     "torch",
     extras={"torch": "torch", "safetensors": "torch"},
     entries=_ENTRIES,
-    arrays={"torch": Arrays(r"\btorch\b", ".frameworks.torch.tensors:call_function")},
+    arrays={"torch": Arrays(r"\btorch\b", ".frameworks.torch.tensors:call_function", ".frameworks.torch.program:TorchProgram")},
     formats=(
         Format(
             "torch",
@@ -107,14 +107,14 @@ FRAMEWORK = Framework(
     programs=(
         ProgramFormat(
             "TorchScript",
-            ".frameworks.torch.program:open_scripted",
+            ".frameworks.torch.saved:open_scripted",
             _is_scripted,
             ("torch",),
             runs_code=always,
             has_parts=True,
         ),
         ProgramFormat(
-            "exported torch", ".frameworks.torch.program:open_exported", _is_exported, ("torch",), runs_code=always
+            "exported torch", ".frameworks.torch.saved:open_exported", _is_exported, ("torch",), runs_code=always
         ),
     ),
     advice=_ADVICE,

@@ -1,95 +1,131 @@
-"""torch modules, functions of tensors, TorchScript and `.pt2` files as programs."""
+"""torch modules and functions of tensors as programs."""
 
 import contextlib
 import copy
-import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
-from ....cases.errors import UsageError, quietly
+from ....cases.dtypes import Array
 from ....cases.problem import Outputs
+from ...adapter import load
 from ...layers.tensors import Found
-from ...programs.program import Description, Program, Shake, Tap, TensorSpec, narrowest
-from ...programs.python import as_array, as_outputs, call, flattened, parameters
+from ...programs.program import Description, Program, Tap
+from ...programs.python import PythonProgram
+from ...programs.trees import Inputs, as_array, flattened, mapped
 from . import live
+from .closures import held_by
 from .devices import device_name, differentiable, may_use_tf32
-from .file import as_tensor
-from .names import find_among
+from .operators import NarrowTypes, in_float64
 from .taps import recording
 
+_WIDTHS = ("input_size", "in_features", "in_channels", "num_features")
 
-class TorchProgram(Program):
+
+class TorchProgram(PythonProgram):
     """A module, or any callable on tensors."""
 
     def __init__(self, function: Any, inference: bool = True) -> None:
-        self.function, self.inference = function, inference
-        # What a function only closes over cannot be reached, but a bound method's module can.
+        super().__init__(function)
         owner = getattr(function, "__self__", function)
-        self.module = owner if isinstance(owner, torch.nn.Module) else torch.nn.Module()
-        self.inputs = self._signature()
-        first = next((p for p in self.module.parameters() if p.is_floating_point()), torch.zeros(()))
-        self._device, self._dtype = first.device, first.dtype
-        self._own_dtype = next(self.module.parameters(), None) is not None
+        is_module = isinstance(owner, torch.nn.Module)
+        # A function calls its modules as it likes, in their own modes and types.
+        self.module = owner if is_module else held_by(function)
+        self.inference = inference and is_module
+        first = next((p for p in self.module.parameters() if p.is_floating_point()), None)
+        self._device = torch.device("cpu") if first is None else first.device
+        self._dtype = first.dtype if is_module and first is not None else None
+        self._lent: dict[str, Any] = {}
+        self._narrow = ""  # the narrowest type that its operators were seen to use
 
-    def _signature(self) -> tuple[TensorSpec, ...]:
-        return parameters(getattr(self.function, "forward", self.function))
+    def settled(self, inputs: Inputs) -> Program:
+        with self.fresh():
+            self.run(inputs)
+        # Compiled code may refuse to be watched.
+        with contextlib.suppress(Exception), self.fresh(), NarrowTypes() as watched:
+            self.run(inputs)
+            self._narrow = watched.narrowest
+        return self
 
     def describe(self) -> Description:
-        parts, weights = list(self.module.modules()), self._weights(self.module)
-        quantised = any("quantized" in type(part).__module__ for part in parts)
-        tables = [part.num_embeddings for part in parts if hasattr(part, "num_embeddings")]
-        random = [part for part in parts if part.training and _acts_in_training(part)]
-        dtype = str(self._dtype).removeprefix("torch.")
-        inputs = tuple(replace(spec, dtype=spec.dtype or dtype) if dtype == "float64" else spec for spec in self.inputs)
+        parts, weights = list(self.module.modules()), list(self._tensors().values())
+        quantised = self._narrow == "int8" or any(map(_is_quantised, parts))
+        is_random = any(part.training and _acts_in_training(part) for part in parts)
         tf32 = "tf32" if may_use_tf32(self._device, self._dtype) else ""
-        samples = [as_array(w.flatten()[:256])[None] for w in weights if w.ndim > 1 and not w.is_meta]
+        widths = [getattr(part, name) for part in parts for name in _WIDTHS if hasattr(part, name)]
+        widths += [size for weight in weights if weight.ndim > 1 for size in weight.shape[::-1]]
         return Description(
-            inputs,
+            self.inputs,
             framework="torch",
             streams=any(hasattr(self.module, name) for name in ("reset_state", "reset_states")),
-            precision="int8" if quantised else narrowest(samples) or tf32,
-            vocabulary=min(tables, default=0),
+            precision="int8" if quantised else self._narrow or tf32,
+            tables=tuple(part.num_embeddings for part in parts if hasattr(part, "num_embeddings")),
+            widths=tuple(dict.fromkeys(width for width in widths if isinstance(width, int))),
             bidirectional=any(getattr(part, "bidirectional", False) for part in parts),
-            weight_bytes=sum(w.numel() * w.element_size() for w in weights),
+            weight_bytes=sum(weight.numel() * weight.element_size() for weight in weights),
             has_gradients=not quantised,
-            notes=("is in training mode; it was run after eval(), and put back",) if random and self.inference else (),
+            notes=("is in training mode; it was run after eval(), and put back",) * (is_random and self.inference),
         )
 
-    @staticmethod
-    def _weights(module: Any) -> list[Any]:
-        return [w for w in itertools.chain(module.parameters(), module.buffers()) if w.is_floating_point()]
+    def _tensors(self) -> dict[str, Any]:
+        held = dict(self.module.named_parameters()) | dict(self.module.named_buffers())
+        lazy = torch.nn.parameter.is_lazy
+        return {name: one for name, one in held.items() if one.is_floating_point() and not (lazy(one) or one.is_meta)}
 
-    def _tensors(self, inputs: Outputs) -> dict[str, Any]:
-        tensors = {name: torch.tensor(array) for name, array in inputs.items()}
-        for name, tensor in tensors.items():
-            if tensor.is_floating_point() and self._own_dtype:
-                tensors[name] = tensor.to(self._device, self._dtype)
-            elif tensor.ndim > 1:  # lengths stay where packing wants them
-                tensors[name] = tensor.to(self._device)
-        return tensors
+    def weights(self) -> Outputs:
+        return {name: as_array(self._lent.get(name, tensor)) for name, tensor in self._tensors().items()}
 
-    def _call(self, tensors: dict[str, Any]) -> object:
-        return call(self.function, self.inputs, tensors)
+    def with_weights(self, weights: Outputs) -> Program:
+        """A model cannot always be copied, so the other weights are lent to the model itself while it is called."""
+        own, changed = self._tensors(), copy.copy(self)
+        changed._lent = self._lent | {name: torch.tensor(array).to(own[name]) for name, array in weights.items()}
+        return changed
 
-    def run(self, inputs: Outputs) -> Outputs:
-        with torch.no_grad():
-            return as_outputs(self._call(self._tensors(inputs)))
+    def widened(self) -> Program | None:
+        return super().widened() if self._device.type == "cpu" else None
+
+    def converted(self, name: str, array: Array) -> Any:
+        if array.dtype.name == "bfloat16":
+            tensor = torch.tensor(array.astype("float32")).bfloat16()
+        else:
+            tensor = torch.tensor(array)
+        if tensor.is_floating_point():
+            tensor = tensor.to(self._device, self._dtype)
+        elif tensor.ndim > 1:  # lengths stay where packing wants them
+            tensor = tensor.to(self._device)
+        if self.wide and (tensor.is_floating_point() or tensor.is_complex()):
+            return tensor.to(torch.promote_types(tensor.dtype, torch.float64))
+        return tensor
+
+    @contextlib.contextmanager
+    def calling(self, taps: list[Tap] | None = None) -> Iterator[None]:
+        with contextlib.ExitStack() as modes:
+            if self.wide:
+                modes.enter_context(in_float64())
+            if taps is not None:
+                modes.enter_context(recording(self.module, taps))
+            yield
 
     @contextlib.contextmanager
     def fresh(self) -> Iterator[None]:
+        with self._restoring(), contextlib.ExitStack() as undo, torch.no_grad():
+            if self.inference:
+                self.module.eval()
+            for name, tensor in self._tensors().items() if self._lent or self.wide else ():
+                undo.callback(setattr, tensor, "data", tensor.data)
+                values = self._lent.get(name, tensor.data)
+                tensor.data = values.double() if self.wide else values.clone()
+            yield
+
+    @contextlib.contextmanager
+    def _restoring(self) -> Iterator[None]:
         """A module may keep state in any attribute, so all of them are put back."""
         parts = list(self.module.modules())
         attributes = [{k: copy.copy(v) if type(v) in (list, dict) else v for k, v in vars(p).items()} for p in parts]
         loose = [v for part in parts for v in vars(part).values() if torch.is_tensor(v)]
         tensors = [(t, t.detach().clone()) for t in (*self.module.buffers(), *loose) if not t.requires_grad]
         try:
-            if self.inference:
-                self.module.eval()
             yield
         finally:
             for part, before in zip(parts, attributes):
@@ -99,40 +135,45 @@ class TorchProgram(Program):
                 if not torch.equal(tensor, values):
                     tensor.copy_(values)
 
-    def twin(self, shake: Shake, stream: np.random.Generator) -> Program:
-        try:
-            twin = copy.copy(self)
-            twin.function, twin.module = copy.deepcopy((self.function, self.module))
-        except (RuntimeError, TypeError):  # it holds something that cannot be copied
-            return self
-        with torch.no_grad():
-            for weight in self._weights(twin.module):
-                weight.copy_(torch.from_numpy(shake(as_array(weight), stream)))
-        return twin
+    def gradients(self, inputs: Inputs, wanted: list[str], weights: list[str], cotangents: Outputs) -> Outputs:
+        own = self._tensors()
+        leaves = {name: own[name] for name in weights if own[name].requires_grad}
 
-    def tap(self, inputs: Outputs) -> tuple[Outputs, list[Tap]]:
-        with recording(self.module) as taps:
-            outputs = self.run(inputs)
-        return outputs, taps
+        def tracked(name: str, array: Array) -> Any:
+            tensor = self.converted(name, array)
+            if name not in wanted:
+                return tensor
+            leaves[name] = tensor.requires_grad_()
+            return tensor.clone()  # a model may change its input in place
 
-    def gradients(self, inputs: Outputs, wanted: list[str], cotangents: Outputs) -> Outputs:
-        tensors = self._tensors(inputs)
-        leaves = [tensors[name].requires_grad_() for name in wanted]
         with torch.enable_grad(), differentiable(self.module):
-            # Clones, since a model may change its input in place.
-            outputs = dict(flattened(self._call({name: tensor.clone() for name, tensor in tensors.items()})))
-            terms = [(outputs[name] * outputs[name].new_tensor(d)).sum() for name, d in cotangents.items()]
-        terms = [term for term in terms if term.requires_grad]
-        found = torch.autograd.grad(terms, leaves, materialize_grads=True) if terms else ()
-        return {name: as_array(gradient) for name, gradient in zip(wanted, found)}
+            outputs = dict(flattened(self.returned(mapped(tracked, inputs))))
+            terms = [_weighted(outputs[name], d) for name, d in cotangents.items() if _is_tracked(outputs.get(name))]
+            if not (terms and leaves):
+                return {}
+            with self.calling():
+                found = torch.autograd.grad(terms, list(leaves.values()), materialize_grads=True)
+        return {name: as_array(gradient) for name, gradient in zip(leaves, found)}
 
     def find_layers(self) -> Found:
-        found = live.find_layers(self.module)
-        # A layer's own object cannot leave this process.
-        return replace(found, layers=[replace(layer, live=None) for layer in found.layers])
+        return live.find_layers(self.module).detached()
 
     def about(self) -> dict[str, str]:
         return {"device": device_name(self._device), "torch": str(torch.__version__)}
+
+
+def _is_tracked(output: Any) -> bool:
+    return torch.is_tensor(output) and output.requires_grad
+
+
+def _weighted(output: Any, cotangent: Array) -> Any:
+    real = torch.view_as_real(output.resolve_conj()) if output.is_complex() else output
+    return (real * real.new_tensor(cotangent)).sum()
+
+
+def _is_quantised(part: Any) -> bool:
+    """Whether it is one of torch's own quantised layers."""
+    return any(kind.__module__.startswith("torch.ao.nn.quantized.") for kind in type(part).__mro__)
 
 
 def _acts_in_training(part: Any) -> bool:
@@ -140,106 +181,8 @@ def _acts_in_training(part: Any) -> bool:
     return "BatchNorm" in type(part).__name__ or (isinstance(dropout, float) and dropout > 0)
 
 
-class _Compiled(TorchProgram):
-    """Saved code runs in the mode that it was saved in, and has no Python layers to look at."""
-
-    def find_layers(self) -> Found:
-        found = Found()
-        find_among({name: as_tensor(tensor) for name, tensor in self.module.state_dict().items()}, found, "torch")
-        return found
-
-    def describe(self) -> Description:
-        weights = self.module.state_dict()
-        tables = [len(w) for name, w in weights.items() if "emb" in name.lower() and w.ndim == 2]
-        both = any(name.endswith("_reverse") for name in weights)
-        return replace(super().describe(), vocabulary=min(tables, default=0), bidirectional=both, exported=True)
-
-
-class Scripted(_Compiled):
-    def _signature(self) -> tuple[TensorSpec, ...]:
-        specs = []
-        for argument in self.function.forward.schema.arguments[1:]:
-            kind = str(argument.type)
-            if not argument.has_default_value() or "Tensor" in kind:
-                scalar = {"int": "int64", "float": "float64", "bool": "bool"}.get(kind)
-                optional = argument.has_default_value()
-                specs.append(TensorSpec(argument.name, scalar or "", () if scalar else None, optional))
-        return tuple(specs)
-
-    def describe(self) -> Description:
-        described = super().describe()
-        quantised = "quantized" in str(self.function.inlined_graph)
-        return replace(described, precision="int8", has_gradients=False) if quantised else described
-
-    def _call(self, tensors: dict[str, Any]) -> object:
-        scalars = {spec.name: tensors[spec.name].item() for spec in self.inputs if spec.shape == ()}
-        # Its optimiser would recompile for each shape, and hide the inner tensors.
-        with torch.jit.optimized_execution(False):
-            return call(self.function, self.inputs, tensors | scalars)
-
-    @contextlib.contextmanager
-    def fresh(self) -> Iterator[None]:
-        """Its attributes are not in its state dict, so calls go to a copy."""
-        original = self.function
-        if "_mutable" not in vars(self):
-            self._mutable = "prim::SetAttr" in str(original.inlined_graph) or any(True for _ in original.buffers())
-        self.function = copy.deepcopy(original) if self._mutable else original
-        try:
-            yield
-        finally:
-            self.function = original
-
-
-class Exported(_Compiled):
-    def __init__(self, exported: Any) -> None:
-        self._exported = exported
-        super().__init__(exported.module(), inference=False)
-
-    def _examples(self) -> dict[str, Any]:
-        wanted = self._exported.graph_signature.user_inputs
-        return {node.name: node.meta["val"] for node in self._exported.graph.nodes if node.name in wanted}
-
-    def _signature(self) -> tuple[TensorSpec, ...]:
-        return tuple(
-            TensorSpec(
-                name, str(v.dtype).removeprefix("torch."), tuple(n if type(n) is int else str(n) for n in v.shape)
-            )
-            for name, v in self._examples().items()
-            if torch.is_tensor(v)
-        )
-
-    def describe(self) -> Description:
-        ranges = self._exported.range_constraints.items()
-        # torch records a lower bound of 2 where none was asked for.
-        limits = {str(name): (int(r.lower) if r.lower > 2 else 1, int(min(r.upper, 2**31))) for name, r in ranges}
-        return replace(super().describe(), limits=limits)
-
-    def _call(self, tensors: dict[str, Any]) -> object:
-        inputs = iter(tensors[spec.name] for spec in self.inputs)
-        leaves = [n.meta.get("val") for n in self._exported.graph.nodes if n.op == "placeholder"]
-        count = len(self._exported.graph_signature.user_inputs)
-        flat = [next(inputs) if torch.is_tensor(leaf) else leaf for leaf in leaves[-count:]]
-        arguments, keywords = torch.utils._pytree.tree_unflatten(flat, self._exported.call_spec.in_spec)
-        return self.function(*arguments, **keywords)
-
-
-def open_scripted(path: Path, part: str) -> Program:
-    """`part` names a module inside it, as in `model.jit:encoder`."""
-    with quietly():
-        module = torch.jit.load(path, map_location="cpu")
-    for name in filter(None, part.split(".")):
-        inside = dict(module.named_children())
-        if name not in inside:
-            raise UsageError(f"{path} has no module {name!r} inside; it has {', '.join(inside) or 'none'}.")
-        module = inside[name]
-    return Scripted(module, inference=False)
-
-
-def open_exported(path: Path, part: str) -> Program:
-    return Exported(torch.export.load(path))
-
-
 def from_object(value: Callable[..., object], inference: bool) -> Program:
     if isinstance(value, torch.jit.ScriptModule):
-        return Scripted(copy.deepcopy(value).eval() if inference else value, inference=False)
+        scripted: Program = load(".frameworks.torch.saved:Scripted")(copy.deepcopy(value).eval() if inference else value)
+        return scripted
     return TorchProgram(value, inference)

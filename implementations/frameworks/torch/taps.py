@@ -1,15 +1,17 @@
 """The tensors inside a torch model: those of its layers by name, and the result of every operator."""
 
 import contextlib
+import traceback
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ...programs.program import Tap
-from ...programs.python import as_array, flattened
+from ...programs.trees import as_array, flattened
 
 _RANDOM = ("bernoulli", "bernoulli_", "native_dropout")
 
@@ -30,14 +32,24 @@ class _Operators(TorchDispatchMode):  # type: ignore[misc]
         name = operator.overloadpacket.__name__
         training = name in _RANDOM or (name == "native_batch_norm" and args[5])
         if not operator.is_view and not name.startswith("empty"):
-            self._taps += [Tap("", array, "training" if training else "plain") for array in _floats(result)]
+            line = _users_line()
+            self._taps += [Tap(line, array, "training" if training else "operator") for array in _floats(result)]
         return result
 
 
-@contextlib.contextmanager
-def recording(model: Any) -> Iterator[list[Tap]]:
-    taps: list[Tap] = []
+def _users_line() -> str:
+    """Nothing for an operator inside one of torch's own layers, which has a name of its own."""
+    for frame, line in traceback.walk_stack(None):
+        module = frame.f_globals.get("__name__", "")
+        if module.startswith("torch.nn.modules."):
+            break
+        if module.partition(".")[0] not in ("torch", "rnnparity", "einops"):
+            return f"{Path(frame.f_code.co_filename).name}, line {line}"
+    return ""
 
+
+@contextlib.contextmanager
+def recording(model: Any, taps: list[Tap]) -> Iterator[None]:
     def note(name: str, layer: Any, arguments: tuple[object, ...], result: object) -> None:
         if not isinstance(layer, torch.nn.RNNBase | torch.nn.RNNCellBase):
             taps.extend(Tap(name, array) for array in _floats(result)[:1])
@@ -50,4 +62,4 @@ def recording(model: Any) -> Iterator[list[Tap]]:
             if not list(layer.children()) and not isinstance(layer, torch.jit.ScriptModule):
                 undo.callback(layer.register_forward_hook(partial(note, name or type(layer).__name__)).remove)
         with _Operators(taps):
-            yield taps
+            yield

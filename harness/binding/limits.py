@@ -1,0 +1,145 @@
+"""The sizes that whole models take, and the cases that hold the user's data."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...cases.case import GIVEN, MODEL, Case
+from ...cases.errors import UsageError
+from ...cases.models.inputs import BATCH, STEPS
+from ..judging.models.judge import rejects_on_purpose
+from ..judging.models.limits import Limits
+from ..judging.models.trial import ModelTrial
+from .arrangement import Arrangement
+from .first_call import Sizes
+
+_VALUES_AT_ONCE = 1_000_000
+_ROWS_AT_ONCE = 256
+
+
+def with_limits(trial: ModelTrial, arrangement: Arrangement, sizes: Sizes) -> ModelTrial:
+    """An axis is pinned if a signature fixes it, or if every other size is rejected."""
+    (steps, batch), frame = sizes, trial.recipe.frame
+    whole = [k for k, calling in enumerate(trial.callings) if not calling.frame]
+    fixed = {"steps": max((arrangement.fixed_steps(k) for k in whole), default=0), "batch": arrangement.fixed_batch}
+    pins, smallest, multiple = {}, {}, {}
+    for name, size in (("batch", batch), ("steps", steps)):
+        if fixed[name]:
+            pins[name] = fixed[name] // (frame if name == "steps" else 1)
+        elif name == "batch" or (whole and frame == 1):
+            axis = _Axis(trial, arrangement, sizes, name)
+            if not (step := axis.step()):
+                pins[name] = size
+            else:
+                smallest[name] = axis.smallest(step)
+                multiple |= {name: step} if step > 1 else {}
+    for name, size in pins.items():
+        if trial.space.pins.get(name, size) != size:
+            raise UsageError(f"--pin {name}={trial.space.pins[name]} cannot be: a side takes only {size}. Drop the pin.")
+    largest = {}
+    for name, (least, most) in _declared_bounds(trial).items():
+        smallest[name], largest[name] = max(least, smallest.get(name, 1)), most
+    example = {"steps": max(steps // frame, 1 if whole else 5), "batch": batch} | pins
+    limits = Limits(example, smallest, largest, multiple, any_frame=trial.limits.any_frame)
+    recipe = replace(trial.recipe, other_sizes={one: _other_sizes(trial, arrangement, one) for one in trial.recipe.other_sizes})
+    trial = replace(trial.pinned(**pins), limits=limits, recipe=recipe)
+    return replace(trial, leading=on_data(trial))
+
+
+class _Axis:
+    """The steps or the batch, tried at other sizes than the example's."""
+
+    def __init__(self, trial: ModelTrial, arrangement: Arrangement, sizes: Sizes, name: str) -> None:
+        self._trial, self._arrangement, self._name = trial, arrangement, name
+        self._sizes = dict(zip(("steps", "batch"), sizes))
+        self._size = self._sizes[name]
+
+    def _runs(self, side: int, size: int) -> bool:
+        return bool(self._arrangement.outputs(side, **self._sizes | {self._name: size}))
+
+    def _is_wanted(self, size: int) -> bool:
+        """Whether A takes it. If B then does not, that is a fault, unless B is code that says so."""
+        if not self._runs(0, size):
+            return False
+        last = len(self._trial.sides) - 1
+        failure = self._arrangement.reply(last, **self._sizes | {self._name: size}).failure
+        return not rejects_on_purpose(self._trial, last, failure)
+
+    def step(self) -> int:
+        """What each size must be a multiple of; 0 if the example's is the only one."""
+        size, last = self._size, len(self._trial.sides) - 1
+        steps = [step for step in range(1, min(size, 1024) + 1) if size % step == 0]
+        if size > 1024:
+            steps.append(size)
+        if self._name == "steps" and not self._trial.sides[last].description.exported and self._runs(last, 2 * size):
+            # A kernel that reshapes to its chunks has no assertion for that.
+            own = next(step for step in (*steps, size) if self._runs(last, size + step))
+            if own > 1 and not self._runs(last, size + own + 1):
+                steps = [step for step in steps if step % own == 0]
+        found = next((step for step in steps if self._is_wanted(size + step)), 0)
+        return found or int(size > 2 and self._is_wanted(size - 1))
+
+    def smallest(self, step: int) -> int:
+        low, high = 0, self._size // step
+        if self._is_wanted(step):
+            return step
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (low, middle) if self._is_wanted(middle * step) else (middle, high)
+        return high * step
+
+
+def _declared_bounds(trial: ModelTrial) -> dict[str, tuple[int, int]]:
+    found: dict[str, tuple[int, int]] = {}
+    main = trial.recipe.inputs[0]
+    for side, calling in zip(trial.sides, trial.callings):
+        feed = calling.feeds[0]
+        shape = next((spec.shape for spec in side.description.inputs if spec.name == feed.name), None)
+        axes = feed.own(main.axes)
+        for name, axis in (("steps", axes.time), ("batch", axes.batch)):
+            if shape and axis is not None and (bounds := side.description.limits.get(str(shape[axis]))):
+                least, most = found.get(name, bounds)
+                found[name] = max(least, bounds[0]), min(most, bounds[1])
+    return found
+
+
+def _other_sizes(trial: ModelTrial, arrangement: Arrangement, group: str) -> tuple[int, ...]:
+    """Code may be made for some sizes of such an axis, as a kernel is for its heads; but not of a sequence."""
+    size = arrangement.sizes[group]
+    if any(group in fixed for fixed in arrangement.fixed):
+        return (size,)
+    is_sequence = any(one.role in ("lengths", "mask", "tokens") for one in trial.recipe.inputs if group in (*one.shape, one.along))
+    deciding = [k for k, side in enumerate(trial.sides) if not k or not (is_sequence or side.description.exported)]
+    if any(one.role == "constant" and group in one.shape for one in trial.recipe.inputs):
+        return (size,)
+    taken = [size]
+    for other in dict.fromkeys((1, 2, size + 1, size // 2, 2 * size, 4 * size + 1 if is_sequence else 0)):
+        if other in (0, size) or other > 4096:
+            continue
+        recipe = replace(trial.recipe, other_sizes={**trial.recipe.other_sizes, group: (other,)}, frame=1)
+        steps = [arrangement.fixed_steps(k) or arrangement.sizes[STEPS] for k in deciding]
+        problems = [recipe.build(Case(MODEL, n, arrangement.fixed_batch or 2)) for n in steps]
+        if all(arrangement.probe(k).outputs(problem.values) for k, problem in zip(deciding, problems)):
+            taken.append(other)
+    return tuple(taken)
+
+
+def on_data(trial: ModelTrial) -> tuple[Case, ...]:
+    """A case for each batch of the data."""
+    recipe, pins = trial.recipe, trial.space.pins
+    if recipe.inputs[0].name not in recipe.data:
+        return ()
+    length, rows = recipe.data_size(STEPS), recipe.data_size(BATCH)
+    steps = length // recipe.frame
+    is_fixed = any(spec.shape is not None for side in trial.sides for spec in side.description.inputs)
+    if length % recipe.frame or (is_fixed and pins.get("steps") == trial.limits.example["steps"] != steps):
+        wanted = f"a multiple of {recipe.frame}" if length % recipe.frame else pins["steps"] * recipe.frame
+        raise UsageError(f"The data for {recipe.inputs[0].name} has {length} steps, and a side takes only {wanted}. Cut it.")
+    in_a_row = recipe.data[recipe.inputs[0].name].size // rows
+    size = int(np.clip(_VALUES_AT_ONCE // in_a_row, 1, min(_ROWS_AT_ONCE, trial.limits.largest.get("batch", _ROWS_AT_ONCE))))
+    size = pins.get("batch") or size
+    cases = []
+    for start in range(0, rows, size):
+        batch = pins.get("batch") or trial.limits.size("batch", min(size, rows - start))
+        cases.append(Case(MODEL, steps, batch, regime=GIVEN, dtype=trial.space.dtype, seed=start))
+    return tuple(cases)

@@ -1,0 +1,136 @@
+"""What each side returns: which outputs are state, which are compared, and where they have their axes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ...cases.errors import UsageError
+from ...cases.models.inputs import Axes
+from ...implementations.layers.tensors import natural
+from ...implementations.programs.calling import Calling, Reading
+from .arrangement import Arrangement
+from .first_call import Sizes
+from .names import key
+from .outputs import Output, find_state, output_axes, pair_outputs
+from .told import IGNORED, Told
+
+States = list[dict[str, str]]  # for each side: the output that each of its state inputs is fed from
+
+
+@dataclass(frozen=True)
+class Pairing:
+    pairs: Sequence[tuple[Output, ...]]
+    unpaired: list[list[Output]]  # for each side
+
+
+def states_of(arrangement: Arrangement, sizes: Sizes, told: Told) -> States:
+    """The main input is always data: a denoiser's output fits that too."""
+    found, named = [], [given for _, given in told.state] + [n for n, role in told.roles.items() if role == "state"]
+    for side, calling in enumerate(arrangement.callings):
+        problem = arrangement.problem(side, *sizes)
+        inputs, candidates = {one.name: one for one in problem.inputs}, {}
+        for feed in calling.feeds[1:]:
+            one = inputs[feed.source]
+            has_steps = one.axes.time is not None and (not arrangement.fixed_steps(side) or feed.order is not None)
+            may_be = one.role in ("values", "constant") and not has_steps and feed.name not in told.roles
+            if may_be or feed.name in named:
+                candidates[feed.name] = feed.placed(problem.values[feed.source])
+        found.append(find_state(candidates, arrangement.outputs(side, *sizes), told.state))
+    for returned, given in told.state:
+        if not any(own.get(given) == returned for own in found):
+            names = [", ".join(names_of(arrangement, side, sizes)) for side in range(len(found))]
+            listed = "; ".join(f"{side.label} has {own}" for side, own in zip(arrangement.sides, names))
+            raise UsageError(f"--state {returned}={given} is no output and further input of one side: {listed}.")
+    return found
+
+
+def names_of(arrangement: Arrangement, side: int, sizes: Sizes) -> list[str]:
+    inputs = [*arrangement.sides[side].description.inputs, *arrangement.callings[side].feeds]
+    return list(dict.fromkeys([*(one.name for one in inputs), *arrangement.outputs(side, *sizes)]))
+
+
+def outputs_of(arrangement: Arrangement, side: int, sizes: Sizes) -> list[Output]:
+    steps, batch = arrangement.fixed_steps(side) or sizes[0], sizes[1]
+    outputs, resized = arrangement.outputs(side, *sizes), {}
+    if not arrangement.fixed_batch:
+        resized["batch"] = arrangement.outputs(side, steps, batch + 1) or arrangement.outputs(side, steps, 2 * batch)
+    if not arrangement.fixed_steps(side):
+        resized["time"] = arrangement.outputs(side, 2 * steps, batch)
+    own = arrangement.callings[side].feeds[0].own(arrangement.recipe.inputs[0].axes)
+    wanted = {"batch": batch, "time": steps} if own.batch is not None else {"time": steps}
+    axes = output_axes(outputs, resized, wanted, own)
+    names = list(outputs) if arrangement.sides[side].description.ordered else sorted(outputs, key=natural)
+    return [Output(name, axes[name], outputs[name]) for name in names]
+
+
+def paired(arrangement: Arrangement, outputs: list[list[Output]], states: States, told: Told) -> Pairing:
+    """A state is compared through the outputs that follow from it, and directly where both sides hold it alike."""
+    wanted = [[one for one in own if one.name not in told.ignored] for own in outputs]
+    if not all(wanted):
+        raise UsageError(f"With every output {IGNORED}, nothing is left to compare. Drop a --bind.")
+    left = [[one for one in own if one.name not in fed.values()] or list(own) for own, fed in zip(wanted, states)]
+    if len(outputs) == 1:
+        return Pairing([(one,) for one in left[0]], [[]])
+    ordered = [side.description.ordered for side in arrangement.sides]
+    pairs = pair_outputs(left, told.pairs, ordered)
+    if len(left[0]) == len(left[1]) and (len(left[0]) == 1 or [a.name for a in left[0]] == [b.name for b in left[1]]):
+        pairs, left = pairs + list(zip(*left)), [[], []]  # they differ in their shapes
+    taken = [{pair[k].name for pair in pairs} for k in (0, 1)]
+    fed_back = [[one for one in own if one.name in set(fed.values()) - done] for own, fed, done in zip(wanted, states, taken)]
+    for slot in arrangement.slots:
+        # Under other names, two states may well be laid out differently.
+        fed = [own.get(spec.name) if spec else None for spec, own in zip(slot.specs, states)]
+        alike = len({key(spec.known_as or spec.name) for spec in slot.present}) == 1 or not slot.named_as_state
+        found = [[one for one in own if one.name == name] for own, name in zip(fed_back, fed)]
+        if all(found) and (alike or slot.data is not None):
+            pairs.append((found[0][0], found[1][0]))
+    for k in (0, 1):
+        # One side only returns the final state that the other is fed back.
+        if not states[k] and left[k]:
+            own = [fed_back[0], fed_back[1]]
+            own[k] = left[k]
+            pairs += [tuple(replace(one, is_final=True) for one in pair) for pair in pair_outputs(own, told.pairs, ordered)]  # type: ignore[misc]
+    return Pairing(pairs, [[one for one in own if one.values.size] for own in left])
+
+
+def doubt_of(arrangement: Arrangement, pairing: Pairing) -> str:
+    if not any(pairing.unpaired):
+        return ""
+    each = []
+    for side, own in zip(arrangement.sides, pairing.unpaired):
+        if own:
+            each.append(f"only {side.label} returns {', '.join(f'{one.name} {list(one.shape)}' for one in own)}")
+    names = [one.name for own in pairing.unpaired for one in own]
+    ignoring = " ".join(f"--bind {name}={IGNORED}" for name in names[:4])
+    if all(pairing.unpaired):
+        first = "=".join(own[0].name for own in pairing.unpaired)
+        return f"{' and '.join(each)}. If they belong together, add --bind {first}; to leave them out, {ignoring}"
+    return f"{each[0]}. To leave that out, add {ignoring}"
+
+
+def with_readings(arrangement: Arrangement, outputs: list[list[Output]], pairing: Pairing, states: States) -> list[Calling]:
+    callings = []
+    for k, calling in enumerate(arrangement.callings):
+        readings = tuple(Reading(pair[k].name, pair[0].name, pair[k].axes, pair[k].is_final) for pair in pairing.pairs)
+        state = tuple((returned, given) for given, returned in states[k].items())
+        callings.append(replace(calling, readings=readings, state=state, known=frozenset(one.name for one in outputs[k])))
+    return callings
+
+
+def in_order(arrangement: Arrangement, pairing: Pairing) -> tuple[list[Axes], dict[str, str], list[str]]:
+    """How to read B's outputs, those that are in the wrong order, and notes.
+
+    Axes in another order are a fault, unless the inputs have them so too, or fixed sizes leave no choice.
+    """
+    axes, misordered, notes = [], {}, []
+    permuted = any(feed.order != other.feeds[0].order for feed in arrangement.callings[0].feeds[:1] for other in arrangement.callings)
+    fixed = arrangement.fixed_batch and any(arrangement.fixed_steps(side) for side in (0, 1))
+    for a, b in pairing.pairs:
+        same_words = set(a.order) == set(b.order)
+        axes.append(a.axes if a.shape == b.shape and not permuted and (fixed or not same_words) else b.axes)
+        if axes[-1] is b.axes and a.order != b.order and same_words and not permuted:
+            words = f"as [{', '.join(b.order)}], not [{', '.join(a.order)}]"
+            if fixed:
+                notes.append(f"{arrangement.sides[1].label} returns {b.name} {words}, as its fixed sizes say.")
+            else:
+                misordered[a.name] = words
+    return axes, misordered, notes

@@ -1,0 +1,235 @@
+"""How a case of two whole models is judged."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ....cases.case import GIVEN, Case
+from ....cases.layouts import length_mask
+from ....cases.models.drawing import STRETCH
+from ....cases.models.problem import ModelProblem
+from ....cases.problem import Outputs
+from ....implementations.programs.calling import FURTHER, Request
+from ....implementations.programs.precision import STEPS, Shake
+from ...workers.runner import Failure, Reply
+from ..diff import gaps
+from ..envelope import THRESHOLD, Expectation
+from ..outcome import Outcome
+from ..shaking import OwnRounding, Shaking, expect_whole, largest_in, own_rounding
+from .trial import ModelTrial
+
+# In a float64 run, a constant that one side keeps in float32 may move an output by 2 of that type's roundoffs.
+_CONSTANTS = STEPS["float32"] / 4
+_SAME_WEIGHTS = 2.0**-44
+# A sound formula loses at most so many roundoffs for each step, as a running sum of logarithms does.
+_LOSS_PER_STEP = 4
+_STEPS_THAT_COUNT = 16  # where no shorter case can tell such a loss from a half type's
+_ON_PURPOSE = ("AssertionError", "NotImplementedError", "ValueError")
+
+
+def judge_models(jobs: Iterable[tuple[ModelTrial, Case]]) -> Iterator[Outcome]:
+    """One at a time, since an envelope comes from further calls of the same workers."""
+    for trial, wanted in jobs:
+        case = trial.adapted(wanted)
+        outcome = _judged(trial, case, trial.judged.gradients and case.regime in ("typical", GIVEN) and not case.ragged)
+        if outcome.differing and all(name.startswith("d_") for name in outcome.differing):
+            # Within rounding of a kink or a tie, two right gradients differ. That does not happen twice running.
+            again = _judged(trial, replace(case, regime="typical", seed=(case.seed + 1) % 2**32), True)
+            if again.status != "differed":
+                outcome = _judged(trial, case, False)
+        yield outcome
+
+
+def rejects_on_purpose(trial: ModelTrial, side: int, failure: Failure | None) -> bool:
+    """Code declares its sizes by an assertion. An export declares them in its signature."""
+    return bool(failure and failure.exception in _ON_PURPOSE and not trial.sides[side].description.exported)
+
+
+def _judged(trial: ModelTrial, case: Case, gradients: bool) -> Outcome:
+    problem, judged = trial.recipe.build(case), trial.judged
+    callings = trial.callings_for(case)
+    narrow = [Request("run", one, problem, gradients=gradients, picks=own) for one, own in zip(callings, judged.picks)]
+    replies = _replies(trial, narrow)
+    if failures := {k: reply.failure for k, reply in enumerate(replies) if reply.failure}:
+        if _is_no_case(trial, case, failures):
+            return Outcome(case, problem, "refused")
+        return Outcome(case, problem, "faulted", failures=failures)
+    outputs = _comparable(trial, problem, replies)
+    if wrong := _misshapen(trial, *outputs):
+        return Outcome(case, problem, "faulted", failures={1: Failure("misshapen", wrong)})
+    shaking = _shaking(trial, case, narrow)
+    if judged.wide:
+        wide = [replace(one, calling=replace(one.calling, variant=replace(one.calling.variant, wide=True))) for one in narrow]
+        exact = _comparable(trial, problem, _replies(trial, wide))
+        if all(_shapes(one) == _shapes(outputs[0]) for one in exact):
+            return _in_both_precisions(trial, case, problem, (outputs, exact), (shaking, _shaking(trial, case, wide)))
+    return _outcome(trial, case, problem, outputs, _expected(trial, case, shaking, outputs))
+
+
+def _replies(trial: ModelTrial, requests: Sequence[Request]) -> list[Reply]:
+    for side, request in zip(trial.sides, requests):
+        side.runner.submit(request)
+    return [side.runner.take() for side in trial.sides]
+
+
+def _is_no_case(trial: ModelTrial, case: Case, failures: dict[int, Failure]) -> bool:
+    if any(failure.kind != "raised" for failure in failures.values()):
+        return False
+    if case.regime == GIVEN and not trial.whose:
+        return False
+    if any(side in failures for side in trial.may_refuse):
+        return True
+    if not (trial.may_refuse and rejects_on_purpose(trial, 1, failures.get(1))):
+        return False
+    # It must be the sizes that it rejects, and not the values.
+    plain = trial.recipe.build(replace(case, regime="typical", lengths=None))
+    return bool(trial.sides[1].run(Request("run", trial.callings_for(case)[1], plain)).failure)
+
+
+def _shapes(outputs: Outputs) -> dict[str, tuple[int, ...]]:
+    return {name: array.shape for name, array in outputs.items()}
+
+
+def _comparable(trial: ModelTrial, problem: ModelProblem, replies: list[Reply]) -> tuple[Outputs, Outputs]:
+    """The outputs of both, with those of A wherever B's are not looked at."""
+    a, b = (dict(reply.outputs) for reply in replies)
+    for name in a.keys() ^ b.keys():
+        if name.startswith("d_"):  # a frozen weight has no gradient
+            a.pop(name, None), b.pop(name, None)
+    real, longest = length_mask(problem.lengths, problem.steps)[..., None], problem.lengths.max()
+    for name in a.keys() & b.keys():
+        if {len(a[name]), len(b[name])} == {problem.steps, longest}:
+            # torch leaves out the steps that are padding in every row.
+            a[name], b[name] = a[name][:longest], b[name][:longest]
+        if a[name].shape != b[name].shape:
+            continue
+        if np.ma.isMaskedArray(b[name]):
+            b[name] = np.where(np.ma.getmaskarray(b[name]), a[name], np.ma.getdata(b[name]))
+        if trial.judged.valid_steps_only and a[name].shape[:2] == real.shape[:2]:
+            b[name] = np.where(real, b[name], a[name])
+    return a, b
+
+
+def _misshapen(trial: ModelTrial, a: Outputs, b: Outputs) -> str:
+    for name in a | b:
+        if name in trial.judged.misordered:
+            return f"returned {name} {trial.judged.misordered[name]}"
+        if name not in a:
+            return f"returned {name}, for which the other side has no value"
+        if name not in b or (a[name].size and not b[name].size):
+            return f"returned no value for {name}"
+        if a[name].shape != b[name].shape:
+            sizes = ["{} × {} × {}".format(*array.shape) for array in (b[name], a[name])]
+            return f"returned {name} with {sizes[0]} values (steps × batch × features), not {sizes[1]}"
+    return ""
+
+
+def _shaking(trial: ModelTrial, case: Case, requests: list[Request]) -> Shaking:
+    descriptions, judged = [side.description for side in trial.sides], trial.judged
+    # Shaking a narrow side does not work: its rounding swallows the noise.
+    k = max((0, 1), key=lambda k: (k == judged.noisy, not descriptions[k].precision, descriptions[k].weight_bytes > 0))
+    if judged.rounded_weights is not None:
+        k = int(bool(trial.callings[1].variant.rounded_to))
+
+    def run(side: int, shake: Shake | None) -> Outputs:
+        calling = replace(requests[side].calling, experiment="plain")
+        return trial.sides[side].run(replace(requests[side], calling=calling, shake=shake)).outputs
+
+    return Shaking(
+        run,
+        k,
+        trial.space.dtype,
+        case.steps,
+        judged.precision,
+        judged.rounded_weights,
+        causal=not any(one.bidirectional for one in descriptions),
+        has_weights=descriptions[k].weight_bytes > 0,
+        has_values=any(one.is_drawn for one in trial.recipe.inputs),
+        calibrated=any(one.calibrated for one in descriptions),
+        noisy=k == judged.noisy,
+        sizes={name: trial.scales.usual.get(name, 0.0) for name in (*trial.scales.usual, *_labels(trial))},
+    )
+
+
+def _labels(trial: ModelTrial) -> list[str]:
+    return [FURTHER, *(reading.label for reading in trial.callings[0].readings)]
+
+
+def _expected(
+    trial: ModelTrial, case: Case, shaking: Shaking, outputs: tuple[Outputs, Outputs], losses: list[Outputs] | None = None
+) -> Expectation:
+    """What rounding explains: that of any formula; and if that is not enough, what these two were seen to lose."""
+    limits = _most_loss(trial, case, shaking, outputs[0], {})
+    expectation = expect_whole(shaking, outputs, OwnRounding(losses or [], limits))
+    if _agree(outputs, expectation) or shaking.noisy or shaking.precision == "int8":
+        return expectation
+    # A fast sigmoid or tanh is accurate only as a share of its whole range, however little of that is used.
+    blank, saturated = trial.scales.extreme()
+    sizes = {name: max(size, blank.get(name, 0.0)) for name, size in shaking.sizes.items()}
+    shaking = replace(shaking, sizes=sizes)
+    limits = _most_loss(trial, case, shaking, outputs[0], saturated)
+    for name, gap in gaps(outputs[1], expectation).items():
+        if gap > THRESHOLD and not np.abs(outputs[0][name] - 1.0 * outputs[1][name]).max() <= THRESHOLD * limits[name]:
+            return expectation
+    if losses is None and shaking.has_values:
+        losses = own_rounding(shaking, outputs)
+    return expect_whole(shaking, outputs, OwnRounding(losses or [], limits))
+
+
+def _agree(outputs: tuple[Outputs, Outputs], expectation: Expectation) -> bool:
+    return max(gaps(outputs[1], expectation).values(), default=0.0) <= THRESHOLD
+
+
+def _most_loss(trial: ModelTrial, case: Case, shaking: Shaking, outputs: Outputs, saturated: Mapping[str, float]) -> dict[str, float]:
+    steps = min(case.steps, _STEPS_THAT_COUNT) if "steps" in trial.space.pins else case.steps
+    unit = STEPS[shaking.dtype if shaking.only is not None else shaking.precision or shaking.dtype]
+    share = _LOSS_PER_STEP * steps * unit * STRETCH.get(case.regime, 1.0)
+    if unit > STEPS["float32"]:
+        share = 0.0  # a half type's envelope is wide enough
+    steepest = max((largest_in(array) for name, array in outputs.items() if name.startswith("d_")), default=0.0)
+    limits = {}
+    for name, array in outputs.items():
+        usual = steepest if name.startswith("d_") else shaking.sizes.get(name, 0.0)
+        limits[name] = share * max(largest_in(array), usual, min(saturated.get(name, 0.0), 1.0))
+    return limits
+
+
+def _in_both_precisions(
+    trial: ModelTrial,
+    case: Case,
+    problem: ModelProblem,
+    outputs: tuple[tuple[Outputs, Outputs], tuple[Outputs, Outputs]],
+    shakings: tuple[Shaking, Shaking],
+) -> Outcome:
+    """The formulas are judged in float64. In its own precision, each side may then lose what a sound one loses."""
+    (narrow, exact), judged = outputs, trial.judged
+    weights = _SAME_WEIGHTS if judged.same_weights else STEPS["float32"]
+    in_float64 = replace(shakings[1], precision="", only=None, stored=(_CONSTANTS, weights))
+    if trial.space.dtype == "float64":
+        in_float64 = shakings[1]
+    formulas = _outcome(trial, case, problem, exact, expect_whole(in_float64, exact))
+    if formulas.status == "differed" or not judged.narrow:
+        return formulas
+    losses = [{name: np.subtract(own[name], wide[name], dtype=np.float64) for name in own} for own, wide in zip(narrow, exact)]
+    outcome = _outcome(trial, case, problem, narrow, _expected(trial, case, shakings[0], narrow, losses))
+    gap = {name: np.subtract(exact[0][name], exact[1][name], dtype=np.float64) for name in exact[0]}
+    shares = tuple(_share(one, exact[0], shakings[0].sizes) for one in (gap, *losses))
+    return replace(formulas if outcome.status == "chaotic" else outcome, losses=shares)
+
+
+def _share(errors: Outputs, outputs: Outputs, sizes: Mapping[str, float]) -> float:
+    names = [name for name in sizes if name in outputs and outputs[name].dtype.kind == "f"]
+    return max((largest_in(errors[n]) / max(largest_in(outputs[n]), sizes[n], 1e-300) for n in names), default=0.0)
+
+
+def _outcome(
+    trial: ModelTrial, case: Case, problem: ModelProblem, outputs: tuple[Outputs, Outputs], expectation: Expectation
+) -> Outcome:
+    a, b = outputs
+    found = {name: gap for name, gap in gaps(b, expectation).items() if gap > THRESHOLD or name not in expectation.unjudged}
+    whose = trial.whose or (trial.sides[0].label, trial.sides[1].label)
+    outcome = Outcome(case, problem, "agreed", found, whose=whose, got=a, wanted=b, expectation=expectation)
+    if outcome.differing:
+        return replace(outcome, status="differed")
+    return Outcome(case, problem, "chaotic") if expectation.chaotic else outcome

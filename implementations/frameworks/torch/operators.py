@@ -1,0 +1,57 @@
+"""Watching and changing the types that torch's operators compute in."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+_NARROW = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
+_WIDER = dict.fromkeys((torch.float32, *_NARROW), torch.float64) | {torch.complex64: torch.complex128}
+
+
+class NarrowTypes(TorchDispatchMode):  # type: ignore[misc]
+    """Notes a quantised operator, or one that returns a half type."""
+
+    narrowest = ""
+
+    def __torch_dispatch__(self, operator: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
+        result = operator(*args, **(kwargs or {}))
+        for tensor in filter(torch.is_tensor, () if operator.is_view else tree_leaves(result)):
+            if operator.namespace == "quantized" or tensor.is_quantized:
+                self.narrowest = "int8"
+            elif tensor.dtype in _NARROW and self.narrowest in ("", "float16"):
+                self.narrowest = _NARROW[tensor.dtype]
+        return result
+
+
+def _widened(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return value.to(_WIDER[value.dtype]) if value.dtype in _WIDER else value
+    if isinstance(value, torch.dtype):
+        return _WIDER.get(value, value)
+    if type(value) in (list, tuple):
+        return type(value)(map(_widened, value))
+    return value
+
+
+class _Widening(TorchDispatchMode):  # type: ignore[misc]
+    def __torch_dispatch__(self, operator: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
+        options = {name: _widened(value) for name, value in (kwargs or {}).items()}
+        # A view of a copy would be no view, and a change of a copy would be lost.
+        kept = int(operator.is_view or operator._schema.is_mutable)
+        return operator(*args[:kept], *map(_widened, args[kept:]), **options)
+
+
+@contextlib.contextmanager
+def in_float64() -> Iterator[None]:
+    """Every operator computes in float64, whatever the code casts to and whatever its constants are stored in."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with _Widening():
+            yield
+    finally:
+        torch.set_default_dtype(before)

@@ -1,0 +1,54 @@
+"""Rounding, as it is imitated on a program's weights and inputs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...cases.dtypes import UNIT_ROUNDOFF, Array
+
+# The largest error of one rounding. For int8 it is a share of the tensor's largest value.
+STEPS = UNIT_ROUNDOFF | {"int8": 2.0**-8, "tf32": 2.0**-11}
+HALF_TYPES = ("float16", "bfloat16")
+SHAKE = 2.0**-14
+_LONGEST_SUM = 1024
+
+
+@dataclass(frozen=True)
+class Shake:
+    """Noise for weights and inputs: a magnified rounding, or the rounding of a narrow type at its true size."""
+
+    seed: int
+    precision: str = ""
+    inputs: bool = True
+    weights: frozenset[str] | None = None  # if only some are shaken, or none
+
+    @property
+    def size(self) -> float:
+        return STEPS[self.precision] if self.precision else SHAKE
+
+    def __call__(self, array: Array, stream: np.random.Generator) -> Array:
+        """Whole numbers stay: they are shapes, exponents and masks, and are stored exactly."""
+        if array.dtype.kind not in "fc" or array.size < 2 or np.array_equal(array, np.rint(array)):
+            return array
+        noise = stream.standard_normal(array.shape, np.float32) * np.float32(self.size)
+        if self.precision == "int8" and array.ndim > 1:
+            # Rounding is uniform over a step that the largest value sets, and zero stays zero.
+            return np.asarray(array + noise * np.abs(array).max() * (array != 0) / 3**0.5, array.dtype)
+        if not self.precision and array.ndim > 1:
+            # A product with this matrix also rounds each partial sum, and kernels add up to some hundred in a row.
+            noise *= (1 + min(array.size**0.5, _LONGEST_SUM) / 16) ** 0.5
+        return np.asarray(array + array * noise, array.dtype)
+
+
+def half_type_of(array: Array) -> str:
+    """The half type that holds these values exactly, if they are too many and too varied for that to be chance."""
+    sample = np.asarray(array.flat[:: 1 + array.size // 256], np.float64)
+    sample = sample[np.isfinite(sample)]
+    if len(np.unique(sample)) < 8 or not (sample * 16 % 1).any():
+        return ""
+    # bfloat16 is told from the bits, since importing its type takes half a second.
+    single = sample.astype(np.float32)
+    if np.array_equal(single, sample) and not (single.view(np.uint32) & 0xFFFF).any():
+        return "bfloat16"
+    with np.errstate(over="ignore"):
+        return "float16" if np.array_equal(sample.astype(np.float16), sample) else ""

@@ -1,0 +1,62 @@
+"""All the calls for one problem, with the state fed back. This happens in the worker, so a frame costs no message."""
+
+import contextlib
+import itertools
+
+import numpy as np
+
+from ...cases.dtypes import Array
+from ...cases.models.problem import ModelProblem
+from ...cases.problem import Outputs
+from ..adapter import Misbehaved
+from .calling import FURTHER, Calling
+from .program import Program, Tap
+from .stepping import Stepper
+from .trees import Inputs, flattened
+
+
+def streamed(program: Program, problem: ModelProblem, calling: Calling, taps: list[Tap] | None = None) -> Outputs:
+    """Each output as [T, B, everything else]. The inner tensors are added to `taps`."""
+    stepper = Stepper(program, problem, calling) if calling.form else program
+    state: Outputs = {}
+    parts: dict[str, list[Array]] = {}
+    for piece in pieces(problem, calling):
+        with program.fresh() if calling.forgets else contextlib.nullcontext():
+            outputs = _called(stepper, calling.fed(piece.values, state), taps)
+        if missing := [returned for returned, _ in calling.state if returned not in outputs]:
+            raise Misbehaved(f"returned no {missing[0]}, which it did at first")
+        state = {given: outputs[returned] for returned, given in calling.state}
+        for reading in calling.readings:
+            if reading.name in outputs:
+                earlier = [] if reading.last_only else parts.get(reading.label, [])
+                parts[reading.label] = earlier
+                earlier.append(reading.read(outputs[reading.name]))
+        further = [array.ravel() for name, array in outputs.items() if name not in calling.known and array.size]
+        if further and not calling.form:
+            parts.setdefault(FURTHER, []).append(np.concatenate(further)[None, None])
+    return {label: _joined(arrays) for label, arrays in parts.items()}
+
+
+def pieces(problem: ModelProblem, calling: Calling) -> list[ModelProblem]:
+    if not calling.frame:
+        return [problem]
+    first = min(calling.first_frame or calling.frame, problem.steps)
+    cuts = [0, *range(first, problem.steps, calling.frame), problem.steps]
+    return [problem.part(np.arange(start, stop)) for start, stop in itertools.pairwise(cuts)]
+
+
+def _called(program: Program, inputs: Inputs, taps: list[Tap] | None) -> Outputs:
+    if taps is None:
+        return program.run(inputs)
+    outputs, inner = program.tap(inputs)
+    if inner:
+        given = [leaf for _, leaf in flattened(inputs) if isinstance(leaf, np.ndarray)]
+        taps += [*inner, *(Tap("", array) for array in (*given, *outputs.values()))]
+    return outputs
+
+
+def _joined(arrays: list[Array]) -> Array:
+    """Along the steps; or in one row, if each call returns another size, as a growing cache does."""
+    if len({array.shape[1:] for array in arrays}) == 1:
+        return np.concatenate(arrays)
+    return np.concatenate([array.ravel() for array in arrays])[None, None]
