@@ -28,7 +28,9 @@ _NO_FAULT_BENEATH = ("reduced-precision", "cell-clip")
 
 def with_layers(whole: Comparison, plan: Plan, settings: Settings, run: Run) -> Comparison:
     is_coarse = plan.is_narrow or any(cause.id == "reduced-precision" for cause in (*whole.causes, *whole.allowed))
-    is_open = any(section.unexplained for section in whole.sections) or any(map(_is_in_layers, (*whole.causes, *whole.allowed)))
+    is_open = any(section.unexplained for section in whole.sections) or any(
+        map(_is_in_layers, (*whole.causes, *whole.allowed))
+    )
     is_elsewhere = whole.location is not None and whole.location.where != "inside" and not whole.causes
     if settings.case or not (plan.always_inside or is_coarse or (is_open and not is_elsewhere)):
         return whole
@@ -41,14 +43,21 @@ def with_layers(whole: Comparison, plan: Plan, settings: Settings, run: Run) -> 
         layers = run(inner, brief) if inner else None
     except Unavailable:
         layers = None
-    if inner and layers:
+    if inner and layers is not None:
         named = [section for section in layers.sections if _names_something(section, is_coarse and not is_open)]
         if named and is_open:
             sections = _accounted_for(sections, _after_mending(plan, inner, layers, settings, run), named)
         sections += layers.sections if plan.always_inside else named
     again = summarise(whole.sides, sections, whole.seed, whole.notes)
     verdict = whole.verdict if again.equivalent and whole.verdict == "inconclusive" else again.verdict
-    return structs.replace(whole, verdict=verdict, sections=sections, causes=again.causes, allowed=again.allowed, smallest_case=again.smallest_case)
+    return structs.replace(
+        whole,
+        verdict=verdict,
+        sections=sections,
+        causes=again.causes,
+        allowed=again.allowed,
+        smallest_case=again.smallest_case,
+    )
 
 
 def _is_in_layers(cause: Cause) -> bool:
@@ -81,7 +90,7 @@ def _after_mending(plan: Plan, inner: Plan, layers: Comparison, settings: Settin
                 return None
             load(format.edit)(path, draft, mends_of(inner, layers))
             mended = plan.with_other_b(str(spec).replace(str(file.path), str(draft), 1))
-            return mended and run(mended, replace(settings, corpus=None))
+            return run(mended, replace(settings, corpus=None)) if mended else None
         except (NoEdit, UsageError, Unavailable):
             return None
 
@@ -89,15 +98,22 @@ def _after_mending(plan: Plan, inner: Plan, layers: Comparison, settings: Settin
 def _accounted_for(sections: list[Section], mended: Comparison | None, named: list[Section]) -> list[Section]:
     """An unexplained gap stays beside the layers' causes, unless the models agree once those are undone."""
     all_allowed = not any(section.causes for section in named)
-    if mended and len(mended.sections) == len(sections):
+    if mended is not None and len(mended.sections) == len(sections):
         label = next(cause.side for section in named for cause in (*section.causes, *section.allowed))
-        return [_with_rest(section, rest, all_allowed, mended.sides[1].name, label) for section, rest in zip(sections, mended.sections)]
+        return [
+            _with_rest(section, rest, all_allowed, mended.sides[1].name, label)
+            for section, rest in zip(sections, mended.sections)
+        ]
     kept = []
     for section in sections:
-        causes, allowed = ([cause for cause in own if not _is_in_layers(cause)] for own in (section.causes, section.allowed))
+        causes, allowed = (
+            [cause for cause in own if not _is_in_layers(cause)] for own in (section.causes, section.allowed)
+        )
         section = structs.replace(section, causes=causes, allowed=allowed)
         if all_allowed and not causes and section.unexplained:
-            note = "What is allowed cannot be undone in the whole model, so the rest was not judged. Try --scope layers."
+            note = (
+                "What is allowed cannot be undone in the whole model, so the rest was not judged. Try --scope layers."
+            )
             section = structs.replace(section, verdict="inconclusive", notes=[*section.notes, note])
         elif all_allowed and not causes and section.confirmed_on:
             section = structs.replace(section, verdict="equivalent", smallest_case=None)
@@ -107,7 +123,10 @@ def _accounted_for(sections: list[Section], mended: Comparison | None, named: li
 
 def _with_rest(section: Section, rest: Section, all_allowed: bool, draft: str, label: str) -> Section:
     """`rest` is what the same trial shows once the layers are mended."""
-    causes, allowed = ([structs.replace(one, side=one.side.replace(draft, label)) for one in own] for own in (rest.causes, rest.allowed))
+    causes, allowed = (
+        [structs.replace(one, side=one.side.replace(draft, label)) for one in own]
+        for own in (rest.causes, rest.allowed)
+    )
     if all_allowed and rest.verdict == "equivalent":
         return structs.replace(rest, allowed=allowed, notes=section.notes)
     unexplained = rest.unexplained

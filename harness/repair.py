@@ -7,20 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ..cases.dtypes import UNIT_ROUNDOFF
 from ..cases.errors import Unavailable, UsageError
 from ..implementations.adapter import load
 from ..implementations.frameworks.record import ON_CPU, Format
-from ..implementations.layers.layer import Layer
 from ..implementations.layers.mending import Mend, NoEdit
-from ..implementations.layers.tensors import NoLayers, coarsest
+from ..implementations.layers.tensors import NoLayers
 from ..implementations.loading.reading import locate, split_selection
 from ..implementations.registry import FORMATS
 from ..reports.files import check_replaceable, replacing
 from ..reports.result import Cause, Comparison
 from ..reports.words import counted, place
 from .pipeline import carry_out, run_comparison
-from .planning.layers.mapping import LayerWeights, following
 from .planning.mending import mends_of
 from .planning.routes import plan_programs
 from .running.examination import Progress, silent

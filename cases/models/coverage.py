@@ -49,7 +49,9 @@ def untried(recipe: Recipe, leading: Sequence[Case], usual_only: bool) -> list[s
     for one in recipe.inputs:
         high = one.domain.high
         if one.role == "tokens" and not one.is_id:
-            gaps.append(f"{one.name} outside {0 if one.domain.zeros and one.domain.low == 1 else one.domain.low} to {high}")
+            gaps.append(
+                f"{one.name} outside {0 if one.domain.zeros and one.domain.low == 1 else one.domain.low} to {high}"
+            )
         elif one.role == "tokens" and swept <= high:
             gaps.append(f"most ids of {one.name} from {swept} to {high}")
         elif one.role == "constant":

@@ -73,7 +73,7 @@ class Drawing:
             return (uniform < np.mean(domain.high)).astype(np.int64)
         if case.regime == EVERY_ID:
             ids = (case.seed + np.arange(case.batch)) % (int(domain.high) + 1)
-            if not domain.zeros:
+            if one.axes.time is not None or not domain.zeros:  # in a sequence, id 0 has cases of its own
                 ids = np.maximum(ids, int(domain.low))
             return np.broadcast_to(_like(ids[None], front), front)
         if one.axes.time is None:

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from ..dtypes import Array
 from ..layouts import length_mask
 from .inputs import BATCH, STEPS, ModelInput

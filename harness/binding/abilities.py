@@ -8,7 +8,6 @@ import numpy as np
 
 from ...cases.models.coverage import every_id, rows_at_once
 from ...cases.models.problem import ModelProblem
-from ...cases.problem import Outputs
 from ...implementations.programs.calling import Request
 from ..judging.models.properties import EXPERIMENTS
 from ..judging.models.trial import ModelTrial, Scales
@@ -25,7 +24,10 @@ def _usual_problem(trial: ModelTrial, regime: str = "typical") -> ModelProblem:
 
 def with_scales(trial: ModelTrial) -> ModelTrial:
     """From the first side that is not narrow."""
-    k = min(range(len(trial.sides)), key=lambda k: (bool(trial.precision_of(k)), not trial.sides[k].description.weight_bytes))
+    k = min(
+        range(len(trial.sides)),
+        key=lambda k: (bool(trial.precision_of(k)), not trial.sides[k].description.weight_bytes),
+    )
     side, calling = trial.sides[k], trial.callings[k]
     usual = {}
     for name, array in side.run(Request("run", calling, _usual_problem(trial))).outputs.items():
@@ -38,7 +40,9 @@ def with_scales(trial: ModelTrial) -> ModelTrial:
         zeroed = replace(calling, variant=replace(calling.variant, zeroed=True))
         blank = side.run(Request("run", zeroed, _usual_problem(trial))).outputs
         saturated = side.run(Request("run", calling, _usual_problem(trial, "spiky"))).outputs
-        return {name: largest_in(a) for name, a in blank.items()}, {name: largest_in(a) for name, a in saturated.items()}
+        return {name: largest_in(a) for name, a in blank.items()}, {
+            name: largest_in(a) for name, a in saturated.items()
+        }
 
     return replace(trial, scales=Scales(usual, extreme))
 
@@ -52,8 +56,10 @@ def with_gradients_and_float64(trial: ModelTrial) -> ModelTrial:
         return trial
     weights = [trial.weights_of(side) for side in sides]
     found = counterparts(*weights)
-    # Biases may have been added up. A matrix that only one side holds was computed in float32, if it is the same at all.
-    lacks_a_matrix = all(weights) and any(own[name].ndim > 1 for own, names in zip(weights, found.missing) for name in names)
+    # Biases may have been added up. A matrix that only one side holds was computed in float32, at best.
+    lacks_a_matrix = all(weights) and any(
+        own[name].ndim > 1 for own, names in zip(weights, found.missing) for name in names
+    )
     trial = trial.judging(wide=wide and not lacks_a_matrix, same_weights=not any(found.missing))
     if not may_differentiate:
         return trial

@@ -62,6 +62,11 @@ class Arrangement:
             self._replies[side, steps, batch] = self.probe(side).reply(self.problem(side, steps, batch).values)
         return self._replies[side, steps, batch]
 
+    def is_too_short(self, side: int, steps: int, batch: int) -> bool:
+        """Whether the side runs, and has not enough steps to make a single value of."""
+        outputs = self.outputs(side, steps, batch)
+        return bool(outputs) and not any(array.size for array in outputs.values())
+
     def outputs(self, side: int, steps: int, batch: int) -> Outputs:
         """Nothing if the side does not take those sizes."""
         return self.reply(side, steps, batch).outputs
@@ -74,13 +79,17 @@ def arrange(sides: Sequence[Side], example: Example, given: Given, layout_option
     # A sequence fits an output of its own shape, and is no state for that.
     free = {name: sum(own == name for group in groups for own, _ in group) for name in floats}
     named = {slot.name for slot in example.own if slot.named_as_state}
-    candidates = {n: a for n, a in floats.items() if n != first and (n in named or free[n] < max(free.get(first, 0), 2))}
+    candidates = {
+        n: a for n, a in floats.items() if n != first and (n in named or free[n] < max(free.get(first, 0), 2))
+    }
     states = find_state(candidates, example.outputs, given.told.state)
     layout = find_layout(example, groups, states, layout_option)
     shapes = named_shapes(example, groups, layout, states)
     for slot in example.slots:
         if slot.name not in shapes and (shape := _only_in_b(slot, layout)) is None:
-            return Obstacle(f"Only {sides[1].label} has the input {slot.present[0].name}, and nothing says what shape it has. {GIVE_DATA}")
+            return Obstacle(
+                f"Only {sides[1].label} has the input {slot.present[0].name}, of an unknown shape. {GIVE_DATA}"
+            )
         shapes[slot.name] = shapes.get(slot.name) or (() if slot.name in shapes else shape or ())
 
     slots = [layout.main, *(slot for slot in example.slots if slot is not layout.main)]
@@ -183,7 +192,8 @@ def _check_data(recipe: Recipe) -> None:
         for group, size in zip(one.shape, data.shape):
             if group in words and size != (wanted := recipe.data_size(str(group))):
                 raise UsageError(
-                    f"The data for {one.name} has {size} {words[str(group)]}, and the main input {wanted}. Give as many."
+                    f"The data for {one.name} has {size} {words[str(group)]}, and the main input {wanted}. "
+                    "Give as many."
                 )
         longest = recipe.data_size(one.along)
         if one.role == "lengths" and (wrong := data[(data < 1) | (data > longest)]).size:
@@ -224,12 +234,18 @@ def _placed(arrangement: Arrangement) -> Arrangement | Obstacle:
         fixed.append(own)
     batches = {own[BATCH] for own in fixed if BATCH in own}
     if len(batches) > 1:
-        return Obstacle(f"The sides have fixed batch sizes of {' and '.join(map(str, batches))}. Export both with one size.")
+        return Obstacle(
+            f"The sides have fixed batch sizes of {' and '.join(map(str, batches))}. Export both with one size."
+        )
     return replace(arrangement, callings=tuple(callings), fixed=tuple(fixed), notes=tuple(notes))
 
 
 def _misfit(side: Side, spec: TensorSpec, slot: Slot, shape: tuple[int, ...]) -> Obstacle:
     wanted = f"{side.label} takes {spec.name} as {shown(spec)}"
     if slot.data is not None:
-        raise UsageError(f"The data for {slot.name} has shape {slot.data.shape}, and {wanted}. Reshape it, or name its arrays.")
-    return Obstacle(f"{wanted}, and the other side as {list(shape)}. If others belong together, add --bind A_NAME=B_NAME.")
+        raise UsageError(
+            f"The data for {slot.name} has shape {slot.data.shape}, and {wanted}. Reshape it, or name its arrays."
+        )
+    return Obstacle(
+        f"{wanted}, and the other side as {list(shape)}. If others belong together, add --bind A_NAME=B_NAME."
+    )

@@ -59,7 +59,9 @@ def bind(sides: Sequence[Side], settings: Settings, entry_points: tuple[str, ...
     if isinstance(arrangement, Obstacle):
         return arrangement
     if BATCH in settings.pins and not arrangement.fixed_batch:
-        arrangement = replace(arrangement, fixed=tuple(own | {BATCH: settings.pins[BATCH]} for own in arrangement.fixed))
+        arrangement = replace(
+            arrangement, fixed=tuple(own | {BATCH: settings.pins[BATCH]} for own in arrangement.fixed)
+        )
     binding = _bound(arrangement, given.told, settings, sizes_for_all(arrangement))
     if isinstance(binding, Obstacle):
         return binding
@@ -68,7 +70,9 @@ def bind(sides: Sequence[Side], settings: Settings, entry_points: tuple[str, ...
     if len(sides) == 2:
         trial = with_every_id(with_gradients_and_float64(trial))
     if example.unused:
-        trial = replace(trial, notes=(*trial.notes, f"Not an input, so ignored in the data: {', '.join(example.unused)}."))
+        trial = replace(
+            trial, notes=(*trial.notes, f"Not an input, so ignored in the data: {', '.join(example.unused)}.")
+        )
     return replace(binding, trial=trial, unused=example.unused)
 
 
@@ -85,9 +89,16 @@ def _bound(arrangement: Arrangement, told: Told, settings: Settings, sizes: Size
     if not pairing.pairs:
         return Obstacle(f"No output could be paired: {doubt_of(arrangement, pairing)}.")
     callings = with_readings(arrangement, outputs, pairing, states)
-    dtypes = [{feed.dtype for feed in one.feeds} | {own.values.dtype.name for own in outputs[k] if own.values.size} for k, one in enumerate(callings)]
-    sides = tuple(_as_it_ran(side, one.variant.entry_point, own) for side, one, own in zip(arrangement.sides, callings, dtypes))
-    is_double = all("float64" in {one.values.dtype.name for one in own} for own in outputs) and not any("float32" in own for own in dtypes)
+    dtypes = [
+        {feed.dtype for feed in one.feeds} | {own.values.dtype.name for own in outputs[k] if own.values.size}
+        for k, one in enumerate(callings)
+    ]
+    sides = tuple(
+        _as_it_ran(side, one.variant.entry_point, own) for side, one, own in zip(arrangement.sides, callings, dtypes)
+    )
+    is_double = all("float64" in {one.values.dtype.name for one in own} for own in outputs) and not any(
+        "float32" in own for own in dtypes
+    )
     main = arrangement.recipe.inputs[0]
     support = Support(
         stacked=False,
@@ -114,7 +125,9 @@ def _bound(arrangement: Arrangement, told: Told, settings: Settings, sizes: Size
     if len(sides) == 2 and not any(calling.frame for calling in trial.callings):
         axes, misordered, notes = in_order(arrangement, pairing)
         readings = tuple(replace(reading, axes=own) for reading, own in zip(trial.callings[1].readings, axes))
-        trial = replace(trial.calling(1, readings=readings).judging(misordered=misordered), notes=(*trial.notes, *notes))
+        trial = replace(
+            trial.calling(1, readings=readings).judging(misordered=misordered), notes=(*trial.notes, *notes)
+        )
     trial = _with_padding(trial)
     return Binding(trial, links_of(trial, arrangement, pairing), arrangement, told, [])
 
@@ -133,7 +146,9 @@ def _with_state(arrangement: Arrangement, states: States) -> Arrangement | Obsta
         owner = arrangement.sides[0 if slot.specs[0] else 1].label
         is_one_sided = None in slot.specs and one.role not in ("lengths", "mask", "constant")
         if is_fed_back or one.role == "state" or (is_one_sided and slot.named_as_state):
-            one = replace(one, role="state", starts_at_zero=one.starts_at_zero or not slot.specs[0] or slot.data is None)
+            one = replace(
+                one, role="state", starts_at_zero=one.starts_at_zero or not slot.specs[0] or slot.data is None
+            )
             if not slot.specs[0]:
                 data.pop(one.name, None)
             if is_one_sided and not is_fed_back:
@@ -180,10 +195,10 @@ def _with_padding(trial: ModelTrial) -> ModelTrial:
     calibrated = any(side.description.calibrated for side in trial.sides)
     trial = trial.limited(garbage=all(told), holes=len(set(told)) == 1, usual_values=calibrated)
     for side in (side for side, is_told in enumerate(told) if is_told and trial.space.support.lengths):
-        if not trial.sides[side].description.exported or side == 0:
-            if holds(against_itself(trial, side, "plain"), PADDED) is None:
-                # As torch's packing wants by default.
-                return replace(trial, recipe=replace(trial.recipe, sorted_lengths=True))
+        may_insist = side == 0 or not trial.sides[side].description.exported
+        if may_insist and holds(against_itself(trial, side, "plain"), PADDED) is None:
+            # As torch's packing wants by default.
+            return replace(trial, recipe=replace(trial.recipe, sorted_lengths=True))
     return trial
 
 
@@ -198,7 +213,10 @@ def _with_inputs_in_the_right_order(binding: Binding, settings: Settings) -> Bin
         return binding
     feeds = {feed.source: feed for feed in arrangement.callings[1].feeds}
     for order in itertools.islice(itertools.permutations(loose), 1, None):
-        if any((inputs[k].shape, feeds[inputs[k].name].dtype) != (inputs[j].shape, feeds[inputs[j].name].dtype) for k, j in zip(loose, order)):
+        if any(
+            (inputs[k].shape, feeds[inputs[k].name].dtype) != (inputs[j].shape, feeds[inputs[j].name].dtype)
+            for k, j in zip(loose, order)
+        ):
             continue
         slots, moved = list(arrangement.slots), dict(feeds)
         for k, j in zip(loose, order):
@@ -229,7 +247,10 @@ def transposed(binding: Binding, settings: Settings) -> list[ModelTrial]:
     arrangement, found = binding.arrangement, []
     inputs = {one.name: one for one in arrangement.recipe.inputs}
     for side in (1, 0) if None not in (arrangement.layout.time, arrangement.layout.batch) else ():
-        feeds = [_exchanged(feed, inputs[feed.source].axes, len(inputs[feed.source].shape)) for feed in arrangement.callings[side].feeds]
+        feeds = [
+            _exchanged(feed, inputs[feed.source].axes, len(inputs[feed.source].shape))
+            for feed in arrangement.callings[side].feeds
+        ]
         callings, fixed = list(arrangement.callings), list(arrangement.fixed)
         callings[side] = replace(callings[side], feeds=tuple(feeds))
         fixed[side] = {{STEPS: BATCH, BATCH: STEPS}.get(group, group): size for group, size in fixed[side].items()}

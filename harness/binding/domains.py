@@ -17,7 +17,9 @@ _MOST_VALUES = 4_000_000  # that a domain is read from
 _ROWS_FOR_RANGES = 16  # with fewer, all features share one range
 
 
-def described(slot: Slot, shapes: dict[str, Shape], example: Example, tables: Sequence[int], told: Role | None) -> ModelInput:
+def described(
+    slot: Slot, shapes: dict[str, Shape], example: Example, tables: Sequence[int], told: Role | None
+) -> ModelInput:
     one = ModelInput(slot.name, "values", shapes[slot.name])
     sample = slot.data if slot.data is not None else example.values.get(slot.name)
     kind = slot.kind if sample is None or slot.kind != "f" or sample.dtype.kind not in "iub" else sample.dtype.kind
@@ -41,7 +43,9 @@ def described(slot: Slot, shapes: dict[str, Shape], example: Example, tables: Se
     return replace(one, domain=domain_of(slot.data, one), starts_at_zero=not slot.data.any())
 
 
-def _role(slot: Slot, one: ModelInput, whole: bool, vocabulary: int, shapes: dict[str, Shape], example: Example) -> Role:
+def _role(
+    slot: Slot, one: ModelInput, whole: bool, vocabulary: int, shapes: dict[str, Shape], example: Example
+) -> Role:
     groups = [size for size in one.shape if isinstance(size, str)]
     data, fixed = slot.data, [size for size in one.shape if isinstance(size, int)]
     if not groups and (whole or (data is not None and data.size == 1)) and not vocabulary and not slot.hint:
@@ -49,9 +53,9 @@ def _role(slot: Slot, one: ModelInput, whole: bool, vocabulary: int, shapes: dic
     if vocabulary:
         return "tokens"
     is_whole = whole or data is None or not (data.real.astype(float) % 1).any()
-    if set(groups) <= {BATCH} and np.prod(fixed) == 1 and slot.kind != "b" and is_whole:
-        if slot.hint == "lengths" or (whole and _padded_group(one, shapes, example)[1]):
-            return "lengths"
+    one_for_a_row = set(groups) <= {BATCH} and np.prod(fixed) == 1 and slot.kind != "b" and is_whole
+    if one_for_a_row and (slot.hint == "lengths" or (whole and _padded_group(one, shapes, example)[1])):
+        return "lengths"
     is_binary = slot.kind == "b" or (data is not None and np.isin(data, (0, 1)).all())
     if is_binary and len(set(groups)) < len(groups) and data is not None:
         return "constant"  # such as a causal mask
@@ -65,7 +69,9 @@ def _role(slot: Slot, one: ModelInput, whole: bool, vocabulary: int, shapes: dic
 
 
 def _along(one: ModelInput) -> str:
-    return STEPS if STEPS in one.shape else next((str(n) for n in one.shape if isinstance(n, str) and n != BATCH), STEPS)
+    return (
+        STEPS if STEPS in one.shape else next((str(n) for n in one.shape if isinstance(n, str) and n != BATCH), STEPS)
+    )
 
 
 def _looks_like_padding(slot: Slot, one: ModelInput) -> bool:

@@ -175,7 +175,11 @@ def _values(slots: list[Slot], shapes: Sizes, kinds: list[str]) -> dict[str, Arr
     for slot, shape, kind in zip(slots, shapes, kinds):
         if slot.data is not None:
             narrow = slot.data.dtype.name in HALF_TYPES
-            array = slot.data if narrow or slot.data.dtype.kind not in "fc" else slot.data.astype(_DTYPES[slot.data.dtype.kind])
+            array = (
+                slot.data
+                if narrow or slot.data.dtype.kind not in "fc"
+                else slot.data.astype(_DTYPES[slot.data.dtype.kind])
+            )
         elif slot.hint == "lengths":
             longer = [size for size in shapes[0][:2] if (size,) != shape[:1]]
             array = np.full(shape, longer[0] if longer else shape[0] if shape else 1)
@@ -191,7 +195,8 @@ def _values(slots: list[Slot], shapes: Sizes, kinds: list[str]) -> dict[str, Arr
 
 def probe_of(sides: Sequence[Side], k: int, slots: Sequence[Slot], values: Outputs, given: Given) -> Probe:
     """Side `k`, given each array as it is."""
-    feeds, containers = [], {}
+    feeds = []
+    containers: dict[Path, type] = {}
     constants: dict[Path, object] = {}
     for slot in slots:
         if spec := slot.specs[k]:

@@ -17,12 +17,18 @@ def sizes_for_all(arrangement: Arrangement, search: bool = True) -> Sizes:
     # With one step or one row, a model may squeeze an axis away.
     roomy = [(own[0] if own[0] > 1 else 5, own[1] if own[1] > 1 else 3), own]
     candidates = itertools.chain(roomy, LIKELY, BAKED if search else ())
-    reachable = ((arrangement.fixed_steps(-1) or steps, arrangement.fixed_batch or batch) for steps, batch in candidates)
+    reachable = (
+        (arrangement.fixed_steps(-1) or steps, arrangement.fixed_batch or batch) for steps, batch in candidates
+    )
     for sizes in dict.fromkeys([*((steps, arrangement.fixed_batch or batch) for steps, batch in roomy), *reachable]):
         failure = arrangement.reply(sides[-1], *sizes).failure
         if failure and failure.fatal:
             break
-        if not failure and arrangement.outputs(0, *sizes):
+        if (
+            not failure
+            and arrangement.outputs(0, *sizes)
+            and not any(arrangement.is_too_short(k, *sizes) for k in sides)
+        ):
             return _keeping_rows(arrangement, *sizes)
     side = next((side for side in sides if not arrangement.outputs(side, *own)), sides[-1])
     complaint = arrangement.probe(side).complaint(arrangement.problem(side, *own).values)

@@ -84,7 +84,9 @@ def _candidates(axes: list[Axis]) -> Iterator[Group]:
     choices = itertools.islice(itertools.product(*([*own, None] for own in by_input.values())), 50_000)
     groups = [tuple(axis for axis in choice if axis) for choice in choices]
     # Inputs that belong together mostly have an axis in the same place.
-    groups.sort(key=lambda group: (len({place for _, place in group}) > 2, -len(group), len({place for _, place in group})))
+    groups.sort(
+        key=lambda group: (len({place for _, place in group}) > 2, -len(group), len({place for _, place in group}))
+    )
     likeliest = [group for group in groups if group][: _MOST_TRIES // 2]
     for place in dict.fromkeys(place for _, place in axes):
         likeliest.append(tuple(axis for axis in axes if axis[1] == place))

@@ -22,7 +22,8 @@ def with_limits(trial: ModelTrial, arrangement: Arrangement, sizes: Sizes) -> Mo
     (steps, batch), frame = sizes, trial.recipe.frame
     whole = [k for k, calling in enumerate(trial.callings) if not calling.frame]
     fixed = {"steps": max((arrangement.fixed_steps(k) for k in whole), default=0), "batch": arrangement.fixed_batch}
-    pins, smallest, multiple = {}, {}, {}
+    pins, smallest = {}, {}
+    multiple: dict[str, int] = {}
     for name, size in (("batch", batch), ("steps", steps)):
         if fixed[name]:
             pins[name] = fixed[name] // (frame if name == "steps" else 1)
@@ -35,13 +36,17 @@ def with_limits(trial: ModelTrial, arrangement: Arrangement, sizes: Sizes) -> Mo
                 multiple |= {name: step} if step > 1 else {}
     for name, size in pins.items():
         if trial.space.pins.get(name, size) != size:
-            raise UsageError(f"--pin {name}={trial.space.pins[name]} cannot be: a side takes only {size}. Drop the pin.")
+            raise UsageError(
+                f"--pin {name}={trial.space.pins[name]} cannot be: a side takes only {size}. Drop the pin."
+            )
     largest = {}
     for name, (least, most) in _declared_bounds(trial).items():
         smallest[name], largest[name] = max(least, smallest.get(name, 1)), most
     example = {"steps": max(steps // frame, 1 if whole else 5), "batch": batch} | pins
     limits = Limits(example, smallest, largest, multiple, any_frame=trial.limits.any_frame)
-    recipe = replace(trial.recipe, other_sizes={one: _other_sizes(trial, arrangement, one) for one in trial.recipe.other_sizes})
+    recipe = replace(
+        trial.recipe, other_sizes={one: _other_sizes(trial, arrangement, one) for one in trial.recipe.other_sizes}
+    )
     trial = replace(trial.pinned(**pins), limits=limits, recipe=recipe)
     return replace(trial, leading=on_data(trial))
 
@@ -62,6 +67,8 @@ class _Axis:
         if not self._runs(0, size):
             return False
         last = len(self._trial.sides) - 1
+        if size < self._size and self._arrangement.is_too_short(last, **self._sizes | {self._name: size}):
+            return False
         failure = self._arrangement.reply(last, **self._sizes | {self._name: size}).failure
         return not rejects_on_purpose(self._trial, last, failure)
 
@@ -108,7 +115,9 @@ def _other_sizes(trial: ModelTrial, arrangement: Arrangement, group: str) -> tup
     size = arrangement.sizes[group]
     if any(group in fixed for fixed in arrangement.fixed):
         return (size,)
-    is_sequence = any(one.role in ("lengths", "mask", "tokens") for one in trial.recipe.inputs if group in (*one.shape, one.along))
+    is_sequence = any(
+        one.role in ("lengths", "mask", "tokens") for one in trial.recipe.inputs if group in (*one.shape, one.along)
+    )
     deciding = [k for k, side in enumerate(trial.sides) if not k or not (is_sequence or side.description.exported)]
     if any(one.role == "constant" and group in one.shape for one in trial.recipe.inputs):
         return (size,)
@@ -134,9 +143,13 @@ def on_data(trial: ModelTrial) -> tuple[Case, ...]:
     is_fixed = any(spec.shape is not None for side in trial.sides for spec in side.description.inputs)
     if length % recipe.frame or (is_fixed and pins.get("steps") == trial.limits.example["steps"] != steps):
         wanted = f"a multiple of {recipe.frame}" if length % recipe.frame else pins["steps"] * recipe.frame
-        raise UsageError(f"The data for {recipe.inputs[0].name} has {length} steps, and a side takes only {wanted}. Cut it.")
+        raise UsageError(
+            f"The data for {recipe.inputs[0].name} has {length} steps, and a side takes only {wanted}. Cut it."
+        )
     in_a_row = recipe.data[recipe.inputs[0].name].size // rows
-    size = int(np.clip(_VALUES_AT_ONCE // in_a_row, 1, min(_ROWS_AT_ONCE, trial.limits.largest.get("batch", _ROWS_AT_ONCE))))
+    size = int(
+        np.clip(_VALUES_AT_ONCE // in_a_row, 1, min(_ROWS_AT_ONCE, trial.limits.largest.get("batch", _ROWS_AT_ONCE)))
+    )
     size = pins.get("batch") or size
     cases = []
     for start in range(0, rows, size):

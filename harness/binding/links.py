@@ -9,7 +9,10 @@ from .readings import Pairing
 
 def links_of(trial: ModelTrial, arrangement: Arrangement, pairing: Pairing) -> list[Link]:
     links = []
-    for slot, one, in zip(arrangement.slots, trial.recipe.inputs):
+    for (
+        slot,
+        one,
+    ) in zip(arrangement.slots, trial.recipe.inputs):
         names, shape = [], list(one.shape)
         for spec, calling in zip(slot.specs, trial.callings):
             fed_from = {given: f"{returned} → {given}" for returned, given in calling.state}

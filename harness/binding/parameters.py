@@ -62,8 +62,8 @@ def _one_by_one(a: Outputs, b: Outputs) -> Iterator[tuple[Pick, Pick]]:
         return
     single = []
     for pool in pools:
-        values, places, counts = np.unique(pool, return_index=True, return_counts=True)
-        single.append((values[counts == 1], places[counts == 1]))
+        values, first, counts = np.unique(pool, return_index=True, return_counts=True)
+        single.append((values[counts == 1], first[counts == 1]))
     _, in_a, in_b = np.intersect1d(single[0][0], single[1][0], assume_unique=True, return_indices=True)
     places = single[0][1][in_a], single[1][1][in_b]
     starts = [np.cumsum([0, *(array.size for array in own.values())]) for own in (a, b)]
@@ -74,7 +74,11 @@ def _one_by_one(a: Outputs, b: Outputs) -> Iterator[tuple[Pick, Pick]]:
         # Among many values, a few are equal by chance.
         if len(shared) >= max(4, min(a[names[0][i]].size, b[names[1][j]].size) // 8):
             shared = shared[:: 1 + len(shared) // _MOST_PICKED]
-            label = names[0][i] if len(shared) * 2 > min(a[names[0][i]].size, _MOST_PICKED) else f"{names[0][i]} as in {names[1][j]}"
+            label = (
+                names[0][i]
+                if len(shared) * 2 > min(a[names[0][i]].size, _MOST_PICKED)
+                else f"{names[0][i]} as in {names[1][j]}"
+            )
             yield (
                 Pick(label, names[0][i], places[0][shared] - starts[0][i]),
                 Pick(label, names[1][j], places[1][shared] - starts[1][j]),

@@ -22,7 +22,9 @@ def order_for(shape: Shape, one: ModelInput, sizes: Mapping[str, int]) -> tuple[
         fixed = [(size, source) for size, source in zip(shape, order) if isinstance(size, int)]
         fits = all(size == like[source] or isinstance(one.shape[source], str) for size, source in fixed)
         # A frame or a batch may be smaller than the example's, but that is no reason to move an axis.
-        same = sum(size == like[source] or (size == 1 and one.shape[source] in (STEPS, BATCH)) for size, source in fixed)
+        same = sum(
+            size == like[source] or (size == 1 and one.shape[source] in (STEPS, BATCH)) for size, source in fixed
+        )
         return fits, same, list(order) == sources or (1, one.axes.batch) in fixed
 
     orders = itertools.permutations(sources) if len(sources) <= _LARGEST_RANK else [tuple(sources)]

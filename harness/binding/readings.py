@@ -44,8 +44,9 @@ def states_of(arrangement: Arrangement, sizes: Sizes, told: Told) -> States:
 
 
 def names_of(arrangement: Arrangement, side: int, sizes: Sizes) -> list[str]:
-    inputs = [*arrangement.sides[side].description.inputs, *arrangement.callings[side].feeds]
-    return list(dict.fromkeys([*(one.name for one in inputs), *arrangement.outputs(side, *sizes)]))
+    declared = [spec.name for spec in arrangement.sides[side].description.inputs]
+    fed = [feed.name for feed in arrangement.callings[side].feeds]
+    return list(dict.fromkeys([*declared, *fed, *arrangement.outputs(side, *sizes)]))
 
 
 def outputs_of(arrangement: Arrangement, side: int, sizes: Sizes) -> list[Output]:
@@ -75,7 +76,9 @@ def paired(arrangement: Arrangement, outputs: list[list[Output]], states: States
     if len(left[0]) == len(left[1]) and (len(left[0]) == 1 or [a.name for a in left[0]] == [b.name for b in left[1]]):
         pairs, left = pairs + list(zip(*left)), [[], []]  # they differ in their shapes
     taken = [{pair[k].name for pair in pairs} for k in (0, 1)]
-    fed_back = [[one for one in own if one.name in set(fed.values()) - done] for own, fed, done in zip(wanted, states, taken)]
+    fed_back = [
+        [one for one in own if one.name in set(fed.values()) - done] for own, fed, done in zip(wanted, states, taken)
+    ]
     for slot in arrangement.slots:
         # Under other names, two states may well be laid out differently.
         fed = [own.get(spec.name) if spec else None for spec, own in zip(slot.specs, states)]
@@ -88,7 +91,8 @@ def paired(arrangement: Arrangement, outputs: list[list[Output]], states: States
         if not states[k] and left[k]:
             own = [fed_back[0], fed_back[1]]
             own[k] = left[k]
-            pairs += [tuple(replace(one, is_final=True) for one in pair) for pair in pair_outputs(own, told.pairs, ordered)]  # type: ignore[misc]
+            for a, b in pair_outputs(own, told.pairs, ordered):
+                pairs.append((replace(a, is_final=True), replace(b, is_final=True)))
     return Pairing(pairs, [[one for one in own if one.values.size] for own in left])
 
 
@@ -107,12 +111,16 @@ def doubt_of(arrangement: Arrangement, pairing: Pairing) -> str:
     return f"{each[0]}. To leave that out, add {ignoring}"
 
 
-def with_readings(arrangement: Arrangement, outputs: list[list[Output]], pairing: Pairing, states: States) -> list[Calling]:
+def with_readings(
+    arrangement: Arrangement, outputs: list[list[Output]], pairing: Pairing, states: States
+) -> list[Calling]:
     callings = []
     for k, calling in enumerate(arrangement.callings):
         readings = tuple(Reading(pair[k].name, pair[0].name, pair[k].axes, pair[k].is_final) for pair in pairing.pairs)
         state = tuple((returned, given) for given, returned in states[k].items())
-        callings.append(replace(calling, readings=readings, state=state, known=frozenset(one.name for one in outputs[k])))
+        callings.append(
+            replace(calling, readings=readings, state=state, known=frozenset(one.name for one in outputs[k]))
+        )
     return callings
 
 
@@ -122,7 +130,11 @@ def in_order(arrangement: Arrangement, pairing: Pairing) -> tuple[list[Axes], di
     Axes in another order are a fault, unless the inputs have them so too, or fixed sizes leave no choice.
     """
     axes, misordered, notes = [], {}, []
-    permuted = any(feed.order != other.feeds[0].order for feed in arrangement.callings[0].feeds[:1] for other in arrangement.callings)
+    permuted = any(
+        feed.order != other.feeds[0].order
+        for feed in arrangement.callings[0].feeds[:1]
+        for other in arrangement.callings
+    )
     fixed = arrangement.fixed_batch and any(arrangement.fixed_steps(side) for side in (0, 1))
     for a, b in pairing.pairs:
         same_words = set(a.order) == set(b.order)

@@ -55,7 +55,14 @@ def _main(example: Example, groups: list[Group], states: Collection[str]) -> Slo
         array = example.values[slot.name]
         free = sum(name == slot.name for group in groups for name, _ in group)
         holds_sequences = array.ndim > 2 or (array.ndim == 2 and array.dtype.kind != "f")
-        return slot.name not in states, None not in slot.specs, not slot.hint, min(free, 2), holds_sequences, array.ndim > 0
+        return (
+            slot.name not in states,
+            None not in slot.specs,
+            not slot.hint,
+            min(free, 2),
+            holds_sequences,
+            array.ndim > 0,
+        )
 
     return max(example.own, key=merit)
 
@@ -174,7 +181,11 @@ def named_shapes(example: Example, groups: list[Group], layout: Layout, states: 
     lead = example.values[layout.main.name].shape
     for slot in example.own:
         is_state = slot.name in states or slot.named_as_state
-        own = layout.axes if slot is layout.main else axes_beside(example.values[slot.name].shape, lead, layout.axes, is_state)
+        own = (
+            layout.axes
+            if slot is layout.main
+            else axes_beside(example.values[slot.name].shape, lead, layout.axes, is_state)
+        )
         for role, place in ((STEPS, own.time), (BATCH, own.batch)):
             if place is not None and role not in named and isinstance(shapes[slot.name][place], int):
                 shapes[slot.name][place] = role
@@ -189,9 +200,11 @@ def axes_beside(shape: Sequence[int | str], lead: Sequence[int | str], axes: Axe
             return False
         return shape[own] == lead[axis] or (isinstance(shape[own], str) and isinstance(lead[axis], str))
 
-    if not is_state and axes.time is not None and same(axes.time, axes.time):
-        if axes.batch is None or same(axes.batch, axes.batch):
-            return axes
+    has_both = (
+        axes.time is not None and same(axes.time, axes.time) and (axes.batch is None or same(axes.batch, axes.batch))
+    )
+    if has_both and not is_state:
+        return axes
     if not is_state and same(0, axes.batch) and same(1, axes.time):
         return Axes(1, 0)
     fitting = [axis for axis in range(len(shape)) if same(axis, axes.batch)]

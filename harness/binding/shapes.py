@@ -115,6 +115,6 @@ def fillings_of(shapes: Sequence[Shape], steps: int, batch: int, sides: Sequence
             sizes = list(shape)
             for place, axis in enumerate(free):
                 least, most = limits.get(str(shape[axis]), (1, 2**31))
-                sizes[axis] = min(max(rule(str(shape[axis]), place, len(free)), least), most)  # type: ignore[no-untyped-call]
+                sizes[axis] = min(max(rule(str(shape[axis]), place, len(free)), least), most)
             filled.append(tuple(map(int, sizes)))
         yield filled

@@ -33,10 +33,12 @@ def with_streaming(trial: ModelTrial, arrangement: Arrangement, sizes: Sizes) ->
     if len(whole) > 1:
         return Obstacle(f"The sides take {' and '.join(map(str, whole))} steps, and no others. Export both alike.")
     if any(size % frame for size in whole):
-        return Obstacle(f"One side takes {max(fixed)} steps, and the other frames of {frame}. Export a multiple of that.")
+        return Obstacle(
+            f"One side takes {max(fixed)} steps, and the other frames of {frame}. Export a multiple of that."
+        )
     if not any(frames):
         return trial
-    for k, calling in enumerate(trial.callings):
+    for k in sides:
         readings = []
         for own in zip(*(one.readings for one in trial.callings)):
             untimed = all(reading.axes.time is None for reading in own)
@@ -56,7 +58,11 @@ def _with_hidden_state(trial: ModelTrial, fixed: list[int], sizes: Sizes) -> Mod
     for k, side in enumerate(sides):
         steps = fixed[k] or sizes[0]
         may_hide_one = any(has_state) and not has_state[k]
-        if may_hide_one and _holds(trial, k, "again", steps, sizes[1]) is False and _holds(trial, k, "plain", steps, sizes[1]):
+        if (
+            may_hide_one
+            and _holds(trial, k, "again", steps, sizes[1]) is False
+            and _holds(trial, k, "plain", steps, sizes[1])
+        ):
             sides[k] = side.described_as(holds_state=True)
         if sides[k].description.holds_state:
             notes.append(f"{side.label} keeps its state between calls; it was reset before each case.")
@@ -103,7 +109,7 @@ def with_state_fed_back(trial: ModelTrial) -> ModelTrial | None:
     """Both sides in chunks, each with its own state fed back, if both can be called so."""
     if "steps" in trial.space.pins or any(calling.frame for calling in trial.callings):
         return None
-    chunks = replace(in_pieces(trial).forward(), name="state fed back", leading=(), notes=(), doubt="")
+    chunks = replace(in_pieces(trial).forward(), name="state fed back", leading=(), notes=(), doubt="", is_sequel=True)
     for side, calling in enumerate(trial.callings):
         forms = [] if calling.state else step_forms(trial, side)
         if not (calling.state or forms):
@@ -112,7 +118,9 @@ def with_state_fed_back(trial: ModelTrial) -> ModelTrial | None:
     if any(calling.form for calling in chunks.callings):
         for side, calling in enumerate(chunks.callings):
             chunks = chunks.calling(side, readings=calling.readings[:1])
-        chunks = chunks.limited(any_frame=chunks.limits.any_frame and not any(one.form and one.form.method for one in chunks.callings))
+        chunks = chunks.limited(
+            any_frame=chunks.limits.any_frame and not any(one.form and one.form.method for one in chunks.callings)
+        )
     # Two sides that start from the same state have had their formulas compared in the whole call.
     chunks = chunks.judging(wide=False)
     return None if holds(chunks) is None else chunks

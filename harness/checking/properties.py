@@ -8,8 +8,8 @@ from ...implementations.conventions.behaviour import IF_INTENDED
 from ...implementations.programs.calling import StepForm
 from ...reports.result import Cause
 from ..binding.streaming import step_forms
-from ..diagnosis.models.explain import explain_by
 from ..diagnosis.models import symptoms
+from ..diagnosis.models.explain import explain_by
 from ..diagnosis.models.suspect import cause_of
 from ..judging.models.properties import against_itself, holds, is_told_lengths, without_padding
 from ..judging.models.trial import ModelTrial
@@ -98,7 +98,12 @@ def _streams(subject: Subject) -> Test:
     if not description.bidirectional:
         forms += step_forms(trial, 0)
     each = [in_chunks(trial, form) for form in forms if "steps" not in trial.space.pins]
-    trials = [one for chunks in each if holds(chunks) is not None for one in _named(chunks, functools.partial(why_chunks_differ, chunks))]
+    trials = [
+        one
+        for chunks in each
+        if holds(chunks) is not None
+        for one in _named(chunks, functools.partial(why_chunks_differ, chunks))
+    ]
     return trials or "it returns no state that it could be given back, and has no `step` that could be called"
 
 

@@ -85,7 +85,9 @@ def largest_in(array: Array) -> float:
     return float(np.abs(array[np.isfinite(array)].astype(np.float64)).max(initial=0))
 
 
-def _expectation(shaking: Shaking, outputs: tuple[Outputs, Outputs], twins: list[Outputs], own: OwnRounding) -> Expectation:
+def _expectation(
+    shaking: Shaking, outputs: tuple[Outputs, Outputs], twins: list[Outputs], own: OwnRounding
+) -> Expectation:
     values, envelopes, unjudged = outputs[shaking.side], {}, []
     gradients = {name: array for name, array in values.items() if name.startswith("d_")}
     # A gradient that is zero but for rounding has the noise of the others.

@@ -9,8 +9,8 @@ from ...cases.generator import MIN_CASES, generate
 from ..judging.calls import outcomes
 from ..judging.cells.allowances import flush, noise
 from ..judging.cells.expectation import expect
-from ..judging.envelope import THRESHOLD
 from ..judging.cells.trial import CellTrial
+from ..judging.envelope import THRESHOLD
 
 
 def fixed_cases(trial: CellTrial) -> list[Case]:

@@ -18,6 +18,8 @@ from ..settings import Settings
 from ..sides.side import Side
 from .plan import Plan, whole_replay_line
 
+_ENOUGH = 10
+
 
 def plan_whole(sides: Sequence[Side], settings: Settings) -> Plan | Obstacle:
     """With trials for each pair of entry points."""
@@ -42,7 +44,9 @@ def plan_whole(sides: Sequence[Side], settings: Settings) -> Plan | Obstacle:
     return plan
 
 
-def _bound_at(sides: Sequence[Side], pair: tuple[str, str], settings: Settings, data_must_fit: bool) -> Binding | Obstacle:
+def _bound_at(
+    sides: Sequence[Side], pair: tuple[str, str], settings: Settings, data_must_fit: bool
+) -> Binding | Obstacle:
     at = [side.described_again(name) for side, name in zip(sides, pair)]
     try:
         return bind(at, settings, pair)
@@ -79,7 +83,7 @@ def plan_bound(binding: Binding, settings: Settings) -> Plan:
         name = in_chunks.name if trial.name == "whole model" else f"{trial.name}, {in_chunks.name}"
         trials.append(_explained_by(replace(in_chunks, name=name), list))
     if settings.case and (case := find_case(settings.case)).cell == MODEL:
-        trials = [replace(one, cases=(case,), explains=False) for one in trials]
+        trials = [replace(one, cases=(case,), explains=False, is_sequel=False) for one in trials]
     is_narrow = any(side.description.precision for side in trial.sides)
     return Plan(
         trial.sides,
@@ -92,4 +96,4 @@ def plan_bound(binding: Binding, settings: Settings) -> Plan:
 
 
 def _explained_by(trial: ModelTrial, others: Callable[[], list[ModelTrial]]) -> ModelTrial:
-    return replace(trial, explain=functools.partial(explain_models, others))
+    return replace(trial, explain=functools.partial(explain_models, others), enough=_ENOUGH)

@@ -14,10 +14,10 @@ from ...implementations.conventions import CANONICAL
 from ...implementations.conventions.switches import Allowance
 from ...implementations.data.reading import arguments_of
 from ...reports.result import Cause, Link, Scope
-from ..judging.cells.trial import CellTrial
-from ..judging.trial import Trial
 from ..diagnosis.cells.explain import explain_cells
 from ..judging.cells.calls import judge_cells
+from ..judging.cells.trial import CellTrial
+from ..judging.trial import Trial
 from ..settings import Settings
 from ..sides.side import Side
 from ..workers.runner import Through

@@ -140,7 +140,7 @@ def _of_layers(pair: Sequence[Opened], settings: Settings, opened: ExitStack) ->
 
 
 def _with_gradients(plan: Plan, pair: Sequence[Opened], settings: Settings, opened: ExitStack) -> Plan:
-    """A live layer and its port are compared forwards. Where they can be called alike, they are also run as they are."""
+    """A live layer and its port are compared forwards. If they can be called alike, their gradients are too."""
     programs = [open_one(one.spec, settings, opened) for one in pair if one.is_live]
     if len(programs) < 2 or all(one.kind == "layer" for one in pair) or settings.case or settings.inputs:
         return plan

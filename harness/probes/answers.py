@@ -13,7 +13,6 @@ from ...reports.result import FORMAT as RESULT_FORMAT
 from ...reports.result import Comparison
 from ...reports.stored import read_json
 from ..judging.cells.allowances import is_flush
-from ..judging.cells.trial import CellTrial
 from ..pipeline import carry_out
 from ..planning.plan import Plan, cell_trial
 from ..running.examination import Progress, silent

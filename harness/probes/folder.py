@@ -18,12 +18,13 @@ from ...implementations.conventions.switches import Allowance
 from ...reports.files import check_writable, write_whole
 from ...reports.stored import to_json
 from ..diagnosis.cells import approximation, behaviour, ladder
-from ..diagnosis.cells.explain import fresh, probing
+from ..diagnosis.cells.explain import probing
+from ..diagnosis.confirming import fresh
 from ..judging.cells.allowances import flushing
 from ..judging.cells.trial import CellTrial
+from ..planning.plan import cell_trial
 from ..running.evidence import PICTURE
 from ..running.examination import FRESH_CASES, cases_of
-from ..planning.plan import cell_trial
 from ..settings import Settings
 from ..sides.opening import open_side
 from .encoding import FORMAT, Encoding

@@ -9,17 +9,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ...cases.case import GIVEN, MODEL, Case
-from ...cases.generator import MIN_CASES, edge_cases, generate
+from ...cases.generator import MIN_CASES, edge_cases
 from ...implementations.conventions.behaviour import SATURATION
-from ...implementations.conventions.catalogue import CAUSES, is_allowed
+from ...implementations.conventions.catalogue import is_allowed
 from ...reports.result import Cause, Section
-from ..diagnosis.causes import as_change_to_b, with_accepted
+from ..diagnosis.causes import with_accepted
 from ..judging.calls import outcomes
-from ..judging.models.trial import ModelTrial
-from ..judging.outcome import Outcome
 from ..judging.shrink import smallest_failure
 from ..judging.tally import Tally
-from ..judging.cells.trial import CellTrial
 from ..judging.trial import Diagnosis, Trace, Trial
 from ..settings import Settings
 from . import corpus, evidence, notes
@@ -58,13 +55,15 @@ def examine(
     """Generated cases run where the user has no inputs, and to find the cause where those show a difference."""
     job = _Job(settings, [*saved, *(corpus.read_corpus(settings.corpus) if settings.corpus else ())], progress)
     with threadpool_limits(1), np.errstate(all="ignore"):
+        sequels, trials = [one for one in trials if one.is_sequel], [one for one in trials if not one.is_sequel]
         sections = [_sections(trial.first, job) for trial in trials]
         needed = [k for k, trial in enumerate(trials) if trial.doubt or not _settled(sections[k])]
         for k, section in zip(needed, _sections([trials[k] for k in needed], job)):
             if section.allowed:
                 sections[k] = _sections([with_accepted(one, section.allowed) for one in trials[k].first], job)
             sections[k].append(section)
-    return list(itertools.chain(*sections))
+        found = list(itertools.chain(*sections))
+        return found + _sections(sequels if _settled(found) else (), job)
 
 
 def _settled(sections: list[Section]) -> bool:
@@ -78,7 +77,7 @@ def _sections(trials: Sequence[Trial], job: _Job) -> list[Section]:
 def _run(trials: Sequence[Trial], job: _Job) -> list[Tally]:
     """One stream of cases for all trials, so that the reference works on while a worker starts."""
     tallies = [Tally(trial) for trial in trials]
-    stream = ((tally, case) for tally in tallies for case in cases_of(tally.trial, job.settings, job.saved))
+    stream = ((tally, case) for tally in tallies for case in _until_enough(tally, job))
     sent, mirror = itertools.tee(stream)
     done, total = 0, sum(_total_work(trial, job) for trial in trials)
     for outcome in outcomes((tally.trial, case) for tally, case in sent):
@@ -87,6 +86,13 @@ def _run(trials: Sequence[Trial], job: _Job) -> list[Tally]:
         done += _work(case)
         job.progress(_state(tally), done, max(total, done))
     return tallies
+
+
+def _until_enough(tally: Tally, job: _Job) -> Iterator[Case]:
+    for case in cases_of(tally.trial, job.settings, job.saved):
+        if 0 < tally.trial.enough <= tally.counts["differed"] and tally.cases >= 2 * MIN_CASES:
+            return
+        yield case
 
 
 def _work(case: Case) -> int:
@@ -116,7 +122,7 @@ def _explained(tally: Tally, job: _Job) -> tuple[Tally, Diagnosis, list[Cause]]:
     if not trial.explains or not (tally.differing or tally.faulted):
         return tally, Diagnosis(), []
     job.progress(f"{_state(tally)}; looking for the cause", 0, 0)
-    drawn = cases_of(replace(trial, leading=trial.leading[:FRESH_CASES // 10]), settings, job.saved)
+    drawn = cases_of(replace(trial, leading=trial.leading[: FRESH_CASES // 10]), settings, job.saved)
     cases = [*itertools.islice(drawn, FRESH_CASES), *(outcome.case for outcome in tally.differing)]
     diagnosis = trial.explain(tally, list(dict.fromkeys(cases)))
     allowed = [cause for cause in diagnosis.fitted if _is_excused(cause, settings) and cause not in diagnosis.shared]
@@ -128,7 +134,11 @@ def _explained(tally: Tally, job: _Job) -> tuple[Tally, Diagnosis, list[Cause]]:
         allowed = [cause for cause in allowed if cause in diagnosis.causes]
     # What was confirmed on a few fresh cases may yet leave a gap in the whole run.
     confirmed_on = diagnosis.confirmed_on if left else 0
-    return again if again.differing or not left else tally, replace(diagnosis, causes=left, confirmed_on=confirmed_on), allowed
+    return (
+        again if again.differing or not left else tally,
+        replace(diagnosis, causes=left, confirmed_on=confirmed_on),
+        allowed,
+    )
 
 
 def _conclude(tally: Tally, job: _Job) -> Section:
@@ -150,8 +160,15 @@ def _conclude(tally: Tally, job: _Job) -> Section:
         verdict = "error"
     elif verdict == "equivalent" and trial.doubt and trial.explains:
         verdict, doubts = "inconclusive", [f"No case differs, but {trial.doubt}."]
-    elif verdict == "equivalent" and trial.explains and (never := trial.never_judged([row.name for row in tally.tensors])):
-        verdict, doubts = "inconclusive", [f"No case could judge {', '.join(never)}: it is NaN, or rounding decides it."]
+    elif (
+        verdict == "equivalent"
+        and trial.explains
+        and (never := trial.never_judged([row.name for row in tally.tensors]))
+    ):
+        verdict, doubts = (
+            "inconclusive",
+            [f"No case could judge {', '.join(never)}: it is NaN, or rounding decides it."],
+        )
     elif trial.doubt and unexplained:
         doubts = [f"{trial.doubt}."]
     shown, edges = evidence.illustration(tally), notes.edges(tally, settings)

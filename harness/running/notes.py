@@ -9,9 +9,9 @@ from ...reports.result import Cause
 from ...reports.words import counted
 from ..diagnosis.causes import causes_of
 from ..judging.calls import outcomes
+from ..judging.cells.trial import CellTrial
 from ..judging.outcome import Outcome
 from ..judging.tally import Tally
-from ..judging.cells.trial import CellTrial
 from ..judging.trial import Trial
 from ..settings import Settings
 
@@ -60,7 +60,9 @@ def notes(tally: Tally, shared: list[Cause], on_edges: dict[str, str]) -> list[s
         found.append(f"{counted(skipped, 'more case')} had sizes or values that a model rejects, and did not count.")
     if tally.losses and tally.verdict == "equivalent" and max(tally.losses[1:]) > _NOTABLE_LOSS:
         gap, *own = tally.losses
-        each = " and ".join(f"{name} loses {loss:.1g}" for name, loss in zip(tally.closest.whose if tally.closest else "AB", own))
+        each = " and ".join(
+            f"{name} loses {loss:.1g}" for name, loss in zip(tally.closest.whose if tally.closest else "AB", own)
+        )
         found.append(f"In float64 they agree to {gap:.1g} of an output's size. In their own precision, {each}.")
     if skipped := tally.counts["unrecorded"]:
         found.append(f"The probes hold no calls that could judge {counted(skipped, 'more case')} with that allowed.")

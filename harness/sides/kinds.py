@@ -59,7 +59,9 @@ class Opened:
         if not (self.side and isinstance(found, Found) and found.layers):
             return spec
         label = self.side.label
-        return replace(finished(replace(found, others=True), label, "model", Assumptions(), label), argument=self.side.argument)
+        return replace(
+            finished(replace(found, others=True), label, "model", Assumptions(), label), argument=self.side.argument
+        )
 
 
 def open_pair(specs: Sequence[object], settings: Settings, opened: ExitStack) -> list[Opened]:
@@ -106,7 +108,9 @@ def _without_starting(spec: object, is_whole: bool) -> Opened:
     label = spec if isinstance(spec, str) else live.label_of(spec)
     cell = Opened(spec, "cell", why_not_whole=f"{label} computes only a cell. {_RUN_WHOLE}")
     if live.is_layer(spec) and not is_whole:
-        return Opened(spec, "layer", why_not_whole="One side is a bare layer. To run both as they are, add --scope whole.")
+        return Opened(
+            spec, "layer", why_not_whole="One side is a bare layer. To run both as they are, add --scope whole."
+        )
     if live.framework_of(spec) or (isinstance(spec, str) and is_model(spec) and find_program(spec)):
         return Opened(spec, "program")
     if is_model(spec) or not (is_function(spec) or callable(spec)):
@@ -158,7 +162,9 @@ def _as_started(one: Opened, other: Opened, settings: Settings, is_whole: bool) 
         return one
     if other.side and _fills(other.side, len(required)):
         return one
-    return Opened(one.spec, "cell", why_not_whole=f"{one.side.label} computes only a cell. {_RUN_WHOLE}", if_no_cell=_GIVE_DATA)
+    return Opened(
+        one.spec, "cell", why_not_whole=f"{one.side.label} computes only a cell. {_RUN_WHOLE}", if_no_cell=_GIVE_DATA
+    )
 
 
 def _fills(side: Side, count: int) -> bool:

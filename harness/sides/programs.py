@@ -1,8 +1,5 @@
 """Whole models as sides."""
 
-import ast
-from pathlib import Path
-
 from ...cases.errors import Unavailable
 from ...implementations.cudnn.obstacles import obstacle
 from ...implementations.frameworks.record import ON_CPU
@@ -10,13 +7,11 @@ from ...implementations.loading import live
 from ...implementations.loading.programs import find_program, open_object
 from ...implementations.programs.program import Unloadable
 from ...implementations.registry import require
-from ...implementations.user_code.hints import is_weight
 from ..settings import Settings
 from ..workers.interpreter import find_interpreter
 from ..workers.runner import InProcess
 from ..workers.worker import Worker
-from .detection import is_model
-from .naming import ON_GPU, argument_for, is_function, source_of, split_function
+from .naming import ON_GPU, argument_for, is_function
 from .opening import FRAMEWORK_TIMEOUT, code_worker
 from .side import Side
 

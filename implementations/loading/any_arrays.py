@@ -38,7 +38,9 @@ class AnyArrays(Program):
             with next(iter(self._on_others.values()), self._on_numpy).fresh():
                 returned = self._on_numpy.returned(inputs)
             # JAX's arrays come from jaxlib.
-            libraries = [name for name in libraries for _, leaf in flattened(returned) if type(leaf).__module__.startswith(name)][:1]
+            libraries = [
+                name for name in libraries for _, leaf in flattened(returned) if type(leaf).__module__.startswith(name)
+            ][:1]
         except Exception as error:
             errors.append(error)
         for library in libraries:

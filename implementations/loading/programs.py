@@ -1,21 +1,16 @@
 """From a file or a live object to the program that runs it whole."""
 
-import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...cases.errors import Unavailable, UsageError
-from ...cases.problem import Outputs
 from ..adapter import load
 from ..frameworks.record import ProgramFormat
 from ..programs.driver import Driver
 from ..programs.program import Unloadable
 from ..programs.python import named_parameters, parameters
 from ..registry import PROGRAMS
-from ..user_code.hints import is_weight
 from ..user_code.loading import load_callable
-from ..user_code.remote import versions_of
 from .any_arrays import AnyArrays
 from .formats import sample_of
 from .live import framework_of
@@ -53,7 +48,9 @@ def open_file(opener: str, path: Path, part: str, label: str) -> Driver:
         raise
     except Exception as error:
         reason = " ".join(str(error).split())[:300].rstrip(".")
-        raise Unavailable(f"{label} cannot run: {reason}. For its recurrent layers alone, add --scope layers.") from None
+        raise Unavailable(
+            f"{label} cannot run: {reason}. For its recurrent layers alone, add --scope layers."
+        ) from None
 
 
 def open_code(path: str, name: str, inference: bool, guest: str = "", device: str = "") -> Driver:

@@ -14,7 +14,7 @@ from .experiments import carried_out
 from .precision import Shake
 from .program import Program, Tap
 from .stepping import step_forms
-from .streaming import pieces, streamed
+from .streaming import pieces, read, streamed
 
 _TWIN_BYTES = 250_000_000  # past this, fewer twins are kept, and each meets several shakes of the inputs
 
@@ -32,7 +32,9 @@ class Driver:
     def run(self, request: Request) -> object:
         problem, calling = request.problem, request.calling
         if not self._settled and request.verb not in ("describe", "weights", "layers"):
-            self.program = self.program.settled(calling.fed(pieces(problem, calling)[0].values if problem else request.values))
+            self.program = self.program.settled(
+                calling.fed(pieces(problem, calling)[0].values if problem else request.values)
+            )
             self._settled, self._versions = True, {}
         program = self._version(calling.variant, request.shake)
         match request.verb:
@@ -52,8 +54,9 @@ class Driver:
             return _taps(program, problem, calling)
         if request.shake and request.shake.inputs:
             problem = _shaken(problem, request.shake)
-        outputs = carried_out(program, problem, calling)
-        return outputs | _gradients(program, problem, request) if request.gradients else outputs
+        if request.gradients:
+            return _with_gradients(program, problem, request)
+        return carried_out(program, problem, calling)
 
     def _version(self, variant: Variant, shake: Shake | None) -> Program:
         if shake:
@@ -99,7 +102,7 @@ def _taps(program: Program, problem: ModelProblem, calling: Calling) -> list[Tap
     return taps
 
 
-def _gradients(program: Program, problem: ModelProblem, request: Request) -> Outputs:
+def _with_gradients(program: Program, problem: ModelProblem, request: Request) -> Outputs:
     """Of a fixed random sum of the outputs, which is the same on both sides whatever their layouts."""
     calling, stream = request.calling, np.random.RandomState(0)
     inputs, cotangents = calling.fed(problem.values), {}
@@ -115,7 +118,7 @@ def _gradients(program: Program, problem: ModelProblem, request: Request) -> Out
     weights = list(dict.fromkeys(pick.name for pick in request.picks))
     with program.fresh():
         found = program.gradients(inputs, [feed.name for feed in feeds], weights, cotangents) if cotangents else {}
-    gradients = {}
+    gradients = read(outputs, calling) if calling.experiment == "plain" else carried_out(program, problem, calling)
     for feed in (feed for feed in feeds if feed.name in found):
         one = drawn_inputs[feed.source]
         front = one.axes.to_front(feed.returned(found[feed.name], len(one.shape)))

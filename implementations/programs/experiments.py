@@ -49,7 +49,7 @@ def _rows(bench: _Bench, problem: ModelProblem) -> Outputs:
     whole, rows = bench.run(problem), np.arange(len(problem.lengths))
     is_padded = (problem.lengths < problem.steps).any() or any(one.along != STEPS for one in problem.inputs)
     if not is_padded:
-        return _own_rows(bench, [bench.alone(problem, row) for row in rows], whole)
+        return _own_rows(bench, [bench.alone(problem, row) for row in range(len(rows))], whole)
     # Only their order changes: alone, a short row would be padded otherwise too.
     moved = bench.run(problem.part(rows=np.roll(rows, 1)))
     return _unknown(whole) | {name: np.roll(moved[name], -1, axis=1) for name in bench.having("batch") & moved.keys()}
@@ -69,7 +69,7 @@ def _prefix(bench: _Bench, problem: ModelProblem) -> Outputs:
 
 
 def _unknown(like: Outputs) -> Outputs:
-    return {name: np.ma.masked_all(array.shape, array.dtype) for name, array in like.items()}
+    return {name: np.ma.MaskedArray(array.copy(), np.ones(array.shape, bool)) for name, array in like.items()}
 
 
 def _own_rows(bench: _Bench, each: list[Outputs], like: Outputs) -> Outputs:

@@ -50,7 +50,9 @@ class Stepper(Program):
         if not self._started or self._calling.forgets:
             self._state = self._first_state(form)
         self._started = True
-        self.result = self._program.returned(self._arguments(inputs, form), form.method, taps, **{form.state: self._state})
+        self.result = self._program.returned(
+            self._arguments(inputs, form), form.method, taps, **{form.state: self._state}
+        )
         self._state = _picked(self.result, form, self._state)
         return self._outputs(form)
 
@@ -89,10 +91,14 @@ def _required(method: Any) -> list[str]:
     return [one.name for one in named_parameters(method) if one.default is one.empty]
 
 
+def _part(result: Any, key: Any) -> Any:
+    return result[key] if isinstance(result, Mapping | tuple | list) else getattr(result, key)
+
+
 def _picked(result: Any, form: StepForm, given: Any) -> Any:
     if not form.pick:
         return given
-    parts = [result[key] if isinstance(result, Mapping | tuple | list) else getattr(result, str(key)) for key in form.pick]  # type: ignore[call-overload]
+    parts = [_part(result, key) for key in form.pick]
     state = parts[0] if len(parts) == 1 else tuple(parts)
     return state[::-1] if form.crossed else state
 
@@ -136,7 +142,9 @@ def _candidates(program: PythonProgram, method: str, inputs: Inputs) -> Iterator
     states = [one.name for one in takes_state if _STATE.fullmatch(one.name.lower())]
     if len(takes_state) == 1 and not re.search("len|mask|train|target|label|^y$", takes_state[0].name):
         states = [takes_state[0].name]
-    flags = [one.name for one in spare if not one.default and _FLAG.fullmatch(one.name) and "hidden_states" not in one.name]
+    flags = [
+        one.name for one in spare if not one.default and _FLAG.fullmatch(one.name) and "hidden_states" not in one.name
+    ]
     starts = [name for name in dir(type(function)) if _START.fullmatch(name)]
     squeezes = (True, False) if method else (False,)
     for state, flag, start, squeeze in itertools.product(states, (*flags, ""), ("", *starts), squeezes):

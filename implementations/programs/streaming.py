@@ -26,15 +26,21 @@ def streamed(program: Program, problem: ModelProblem, calling: Calling, taps: li
         if missing := [returned for returned, _ in calling.state if returned not in outputs]:
             raise Misbehaved(f"returned no {missing[0]}, which it did at first")
         state = {given: outputs[returned] for returned, given in calling.state}
-        for reading in calling.readings:
-            if reading.name in outputs:
-                earlier = [] if reading.last_only else parts.get(reading.label, [])
-                parts[reading.label] = earlier
-                earlier.append(reading.read(outputs[reading.name]))
-        further = [array.ravel() for name, array in outputs.items() if name not in calling.known and array.size]
-        if further and not calling.form:
-            parts.setdefault(FURTHER, []).append(np.concatenate(further)[None, None])
+        last = {reading.label for reading in calling.readings if reading.last_only}
+        for label, array in read(outputs, calling).items():
+            if label in last:
+                parts.pop(label, None)
+            parts.setdefault(label, []).append(array)
     return {label: _joined(arrays) for label, arrays in parts.items()}
+
+
+def read(outputs: Outputs, calling: Calling) -> Outputs:
+    """Those of one call, by their labels."""
+    found = {one.label: one.read(outputs[one.name]) for one in calling.readings if one.name in outputs}
+    further = [array.ravel() for name, array in outputs.items() if name not in calling.known and array.size]
+    if further and not calling.form:
+        found[FURTHER] = np.concatenate(further)[None, None]
+    return found
 
 
 def pieces(problem: ModelProblem, calling: Calling) -> list[ModelProblem]:

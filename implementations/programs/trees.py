@@ -79,7 +79,7 @@ def _made(kind: Any, children: dict[Any, Any]) -> Any:
     if issubclass(kind, Mapping):
         return dict(children)
     if issubclass(kind, tuple):
-        return kind(*(children.get(name) for name in kind._fields))  # type: ignore[attr-defined]
+        return kind(*(children.get(name) for name in kind._fields))
     made = object.__new__(kind)
     for name, child in children.items():
         object.__setattr__(made, name, child)

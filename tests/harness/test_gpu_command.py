@@ -11,8 +11,8 @@ import pytest
 from rnnparity.cases.case import parse_id
 from rnnparity.cases.values import build
 from rnnparity.harness.gpu import run, steps
-from rnnparity.harness.judging.diff import gaps
 from rnnparity.harness.judging.cells.expectation import expect
+from rnnparity.harness.judging.diff import gaps
 from rnnparity.harness.judging.envelope import THRESHOLD
 from rnnparity.implementations import registry
 from rnnparity.implementations.conventions.switches import CANONICAL

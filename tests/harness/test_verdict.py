@@ -10,8 +10,8 @@ from rnnparity.cases.case import CELLS, Case, parse_id
 from rnnparity.cases.dtypes import DTYPES, UNIT_ROUNDOFF
 from rnnparity.cases.values import build
 from rnnparity.harness import assert_equivalent, compare
-from rnnparity.harness.judging.diff import HUGE, in_envelopes
 from rnnparity.harness.judging.cells.expectation import expect
+from rnnparity.harness.judging.diff import HUGE, in_envelopes
 from rnnparity.harness.judging.envelope import THRESHOLD
 from rnnparity.reports.stored import to_json
 

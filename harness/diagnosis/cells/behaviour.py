@@ -15,10 +15,10 @@ from ....implementations.conventions.switches import Allowance, Conventions
 from ....implementations.reference import evaluate
 from ....implementations.reference.misreadings import Undefined
 from ...judging.cells.allowances import flush
-from ...judging.diff import HUGE, in_envelopes
 from ...judging.cells.expectation import expect
-from ...judging.envelope import THRESHOLD
 from ...judging.cells.trial import CellTrial
+from ...judging.diff import HUGE, in_envelopes
+from ...judging.envelope import THRESHOLD
 from .ladder import nudged, squared
 from .observations import TYPICAL, Observation, matches, observe, residual, unit
 

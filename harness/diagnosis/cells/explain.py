@@ -2,8 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,9 +12,9 @@ from ....implementations.conventions.catalogue import CAUSES
 from ....implementations.conventions.switches import Allowance
 from ....reports.result import Cause
 from ...judging.calls import outcomes
+from ...judging.cells.trial import CellTrial
 from ...judging.envelope import THRESHOLD
 from ...judging.tally import Tally
-from ...judging.cells.trial import CellTrial
 from ...judging.trial import Diagnosis
 from ..causes import as_change_to_b, causes_of, with_accepted
 from ..confirming import MIN_CONFIRMED, fresh

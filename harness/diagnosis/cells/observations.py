@@ -10,10 +10,10 @@ from ....implementations.conventions.switches import Allowance
 from ....implementations.reference import evaluate
 from ....implementations.reference.misreadings import Undefined
 from ...judging.cells.allowances import flush, masked, noise
-from ...judging.diff import gaps
 from ...judging.cells.expectation import expect
-from ...judging.envelope import THRESHOLD
 from ...judging.cells.trial import CellTrial
+from ...judging.diff import gaps
+from ...judging.envelope import THRESHOLD
 
 TYPICAL = 1.5  # envelopes: a gap that leaves nothing to explain
 _MISFIT = 10.0  # the residual of an element that is no number, or of an output of another shape

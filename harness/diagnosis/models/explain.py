@@ -118,4 +118,8 @@ def explain_by(symptom: Callable[[], Cause | None], tally: Tally, cases: list[Ca
     trial, cause = tally.trial, symptom()
     assert isinstance(trial, ModelTrial)
     in_pieces = trial.callings[0].frame != trial.callings[1].frame
-    return Diagnosis([cause] if cause else [], complete=True, trace=functools.partial(trace, trial) if in_pieces else lambda _: Trace())
+    return Diagnosis(
+        [cause] if cause else [],
+        complete=True,
+        trace=functools.partial(trace, trial) if in_pieces else lambda _: Trace(),
+    )

@@ -69,7 +69,9 @@ def _among(series: Array, others: Array) -> Array:
     """For each series, whether the others have it. One that hardly varies says nothing."""
     spread = np.ptp(series, axis=1)
     distances = (series**2).sum(axis=1)[:, None] - 2 * series @ others.T + (others**2).sum(axis=1)
-    return np.asarray((distances.min(axis=1, initial=np.inf) < (1e-3 * spread) ** 2) & (spread > 1e-4 * np.abs(series).max(initial=0)))
+    return np.asarray(
+        (distances.min(axis=1, initial=np.inf) < (1e-3 * spread) ** 2) & (spread > 1e-4 * np.abs(series).max(initial=0))
+    )
 
 
 def _last_shared(own: list[Array], others: list[Array]) -> int | None:

@@ -1,10 +1,9 @@
 """Where two whole models part. Names mean nothing across formats, so inner tensors are matched by their values."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from ....cases.case import Case
 from ....cases.dtypes import Array
 from ....implementations.programs.precision import STEPS
 from ....implementations.programs.program import Tap
@@ -118,7 +117,7 @@ def _located(steps: list[_Step]) -> Location | None:
     if not layers:
         return Location(where="inside", layer=unmatched[0], recurrent=False) if unmatched else None
     at = next((step.name for step in steps[parted : parted + 1] if step.kind == "plain"), "")
-    if (earlier and steps[earlier[-1]].unmatched):
+    if earlier and steps[earlier[-1]].unmatched:
         return None  # a layer without a counterpart and then tensors with one: a side branch, or no fault
     if parted in layers:
         given = steps[parted - 1] if parted else None

@@ -98,9 +98,13 @@ def _roundings(own: Outputs, full: Outputs) -> Iterator[tuple[str, list[str], li
             yield precision, exactly, [name for name in absent if name not in exactly]
 
 
-def _rounded(side: int, precision: str, exactly: frozenset[str], loosely: frozenset[str], trial: ModelTrial) -> ModelTrial:
+def _rounded(
+    side: int, precision: str, exactly: frozenset[str], loosely: frozenset[str], trial: ModelTrial
+) -> ModelTrial:
     trial = _with_variant(side, {"rounded_to": precision, "rounded": exactly}, trial).judging(same_weights=False)
-    return trial.judging(precision=precision, rounded_weights=loosely, wide=False, gradients=False) if loosely else trial
+    return (
+        trial.judging(precision=precision, rounded_weights=loosely, wide=False, gradients=False) if loosely else trial
+    )
 
 
 def unstable(trial: ModelTrial, tally: Tally) -> Iterator[Suspect]:

@@ -65,7 +65,10 @@ def _rows_follow_each_other(trial: ModelTrial, side: int) -> bool:
     )
     names = [name for name, array in before.items() if array.shape[1] == 3 and all(name in one for one in changed)]
     moved = [
-        [any(not np.array_equal(one[name][:, row], before[name][:, row], equal_nan=True) for name in names) for row in range(3)]
+        [
+            any(not np.array_equal(one[name][:, row], before[name][:, row], equal_nan=True) for name in names)
+            for row in range(3)
+        ]
         for one in changed
     ]
     return moved == [[True, True, True], [False, True, True]]
@@ -129,7 +132,10 @@ def ignores_state(trial: ModelTrial, side: int) -> Cause | None:
     elif not calling.frame or trial.space.pins.get("steps") == 1:
         ignored = _given_in_vain(trial, side)
     elif calling.state:
-        without = {pair[1]: replace(calling, state=tuple(one for one in calling.state if one != pair)) for pair in calling.state}
+        without = {
+            pair[1]: replace(calling, state=tuple(one for one in calling.state if one != pair))
+            for pair in calling.state
+        }
         ignored = [name for name, other in without.items() if holds(replace(own, callings=(calling, other)))]
     elif trial.sides[side].description.holds_state:
         return None
@@ -168,7 +174,13 @@ def crossed_states(trial: ModelTrial, side: int) -> list[tuple[Cause, Callable[[
     calling, found = trial.callings[side], []
     fix = "return its states in the order that it takes them"
     if calling.form:
-        cause = cause_of(trial, side, "state-order", summary=f"returns the parts of {calling.form.state} in another order than it takes them", fix=fix)
+        cause = cause_of(
+            trial,
+            side,
+            "state-order",
+            summary=f"returns the parts of {calling.form.state} in another order than it takes them",
+            fix=fix,
+        )
         crossed = replace(calling.form, crossed=True)
         return [(cause, lambda one: one.calling(side, form=crossed))]
     inputs = {one.name: one for one in trial.recipe.inputs}

@@ -55,7 +55,9 @@ def other_values(trial: ModelTrial, tally: Tally) -> Iterator[Suspect]:
             lent = Lent.of({one.b: _laid_out(weights[0][one.a], weights[1][one.b]) for one in chosen})
             named = [one for one in chosen if one.b not in recurrent]
             cause = _cause(trial, named or chosen, weights)
-            yield Suspect(cause if named else structs.replace(cause, value=IN_LAYERS), functools.partial(_lending, lent))
+            yield Suspect(
+                cause if named else structs.replace(cause, value=IN_LAYERS), functools.partial(_lending, lent)
+            )
 
 
 def beneath_rounding(trial: ModelTrial) -> list[Cause]:
@@ -80,7 +82,9 @@ def _cause(trial: ModelTrial, mismatches: list[Mismatch], weights: list[Outputs]
     each = []
     for one in mismatches[:_NAMED]:
         own = weights[1][one.b]
-        rows = np.flatnonzero((_laid_out(weights[0][one.a], own) != own).reshape(len(np.atleast_1d(own)), -1).any(axis=1))
+        rows = np.flatnonzero(
+            (_laid_out(weights[0][one.a], own) != own).reshape(len(np.atleast_1d(own)), -1).any(axis=1)
+        )
         few = own.ndim == 2 and len(rows) <= min(_NAMED, len(own) // 4)
         place = f" {'row' if len(rows) == 1 else 'rows'} {', '.join(map(str, rows))} of" if few else ""
         each.append(f"{place} {one.b} (off by up to {one.gap:.2g})".strip())

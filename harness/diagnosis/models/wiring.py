@@ -115,7 +115,9 @@ def _forgetful(side: int, trial: ModelTrial) -> ModelTrial:
     trial = replace(trial, recipe=replace(recipe, inputs=inputs, data=data))
     own, other = trial.callings[side], trial.callings[1 - side]
     last = {reading.label for reading in own.readings if reading.last_only}
-    readings = tuple(replace(reading, last_only=reading.last_only or reading.label in last) for reading in other.readings)
+    readings = tuple(
+        replace(reading, last_only=reading.last_only or reading.label in last) for reading in other.readings
+    )
     for k in (0, 1):
         trial = trial.calling(k, frame=own.frame, state=(), forgets=True)
     return trial.calling(1 - side, readings=readings).forward()

@@ -8,8 +8,8 @@ import numpy as np
 from ....cases.case import GIVEN, MODEL, Case
 from ....cases.dtypes import Array
 from ....cases.errors import UsageError
-from ....cases.models.problem import ModelProblem
 from ....cases.models.inputs import STEPS
+from ....cases.models.problem import ModelProblem
 from ....cases.padding import without_nan_padding
 from ....implementations.loading.arrays import LABELS, numbered, unpack_arrays
 from ...binding.binding import Binding

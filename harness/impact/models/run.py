@@ -15,16 +15,16 @@ from ....implementations.programs.program import Unloadable
 from ....reports.cost import FORMAT, Change, Cost, Moved, Scoring
 from ....reports.result import Comparison, number
 from ...binding.binding import Binding, bind
+from ...binding.probe import Obstacle
 from ...pipeline import carry_out
+from ...planning.models import plan_bound
+from ...planning.routes import with_layers_beside
 from ...repair import mended_copy
 from ...running.examination import Progress, silent
 from ...settings import Settings
+from ...sides.kinds import Opened, can_run_whole
 from ...sides.naming import is_function
 from ...sides.programs import open_program
-from ...sides.kinds import Opened, can_run_whole
-from ...binding.probe import Obstacle
-from ...planning.routes import with_layers_beside
-from ...planning.models import plan_bound
 from ...sides.side import Side, told_apart
 from ..auc import bootstrap
 from .examples import DataFile, open_data

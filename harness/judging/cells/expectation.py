@@ -1,6 +1,6 @@
 """The rounding envelope: how far correct implementations of one problem may spread."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 

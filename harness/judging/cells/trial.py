@@ -1,7 +1,6 @@
 """The trial of one cell or layer: its problems, and what the reference expects of them."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,12 @@ from typing_extensions import Self
 from ....cases.case import Case
 from ....cases.inputs import UserInputs
 from ....cases.problem import Problem, Weights, named
-from ....cases.space import Space
 from ....cases.values import build
 from ....implementations.conventions.switches import Allowance
 from ....reports.result import Cause
-from ...sides.side import Side
-from .allowances import from_settled_state, masked, noise
 from ..envelope import RUNS, Expectation
 from ..trial import Trial
+from .allowances import from_settled_state, masked, noise
 from .expectation import expect
 
 _LARGEST_SQUARE = 20

@@ -25,6 +25,8 @@ _SAME_WEIGHTS = 2.0**-44
 # A sound formula loses at most so many roundoffs for each step, as a running sum of logarithms does.
 _LOSS_PER_STEP = 4
 _STEPS_THAT_COUNT = 16  # where no shorter case can tell such a loss from a half type's
+_SHORT = 40
+_MOST_LOSS_OF_GRADIENTS = 2e-3  # a backward pass loses far more than its forward pass
 _ON_PURPOSE = ("AssertionError", "NotImplementedError", "ValueError")
 
 
@@ -32,13 +34,19 @@ def judge_models(jobs: Iterable[tuple[ModelTrial, Case]]) -> Iterator[Outcome]:
     """One at a time, since an envelope comes from further calls of the same workers."""
     for trial, wanted in jobs:
         case = trial.adapted(wanted)
-        outcome = _judged(trial, case, trial.judged.gradients and case.regime in ("typical", GIVEN) and not case.ragged)
+        outcome = _judged(trial, case, trial.judged.gradients and _is_for_gradients(case))
         if outcome.differing and all(name.startswith("d_") for name in outcome.differing):
             # Within rounding of a kink or a tie, two right gradients differ. That does not happen twice running.
             again = _judged(trial, replace(case, regime="typical", seed=(case.seed + 1) % 2**32), True)
             if again.status != "differed":
                 outcome = _judged(trial, case, False)
         yield outcome
+
+
+def _is_for_gradients(case: Case) -> bool:
+    """Of the long cases, those that end just past a chunk."""
+    is_worth_it = case.steps <= _SHORT or (case.steps - 1).bit_count() == 1 or case.regime == GIVEN
+    return is_worth_it and case.regime in ("typical", GIVEN) and not case.ragged
 
 
 def rejects_on_purpose(trial: ModelTrial, side: int, failure: Failure | None) -> bool:
@@ -48,8 +56,12 @@ def rejects_on_purpose(trial: ModelTrial, side: int, failure: Failure | None) ->
 
 def _judged(trial: ModelTrial, case: Case, gradients: bool) -> Outcome:
     problem, judged = trial.recipe.build(case), trial.judged
-    callings = trial.callings_for(case)
-    narrow = [Request("run", one, problem, gradients=gradients, picks=own) for one, own in zip(callings, judged.picks)]
+    narrow, wide = [], []
+    for calling, picks in zip(trial.callings_for(case), judged.picks):
+        # Gradients are judged in float64 wherever they can be.
+        narrow.append(Request("run", calling, problem, gradients=gradients and not judged.wide, picks=picks))
+        calling = replace(calling, variant=replace(calling.variant, wide=True))
+        wide.append(Request("run", calling, problem, gradients=gradients, picks=picks))
     replies = _replies(trial, narrow)
     if failures := {k: reply.failure for k, reply in enumerate(replies) if reply.failure}:
         if _is_no_case(trial, case, failures):
@@ -59,12 +71,12 @@ def _judged(trial: ModelTrial, case: Case, gradients: bool) -> Outcome:
     if wrong := _misshapen(trial, *outputs):
         return Outcome(case, problem, "faulted", failures={1: Failure("misshapen", wrong)})
     shaking = _shaking(trial, case, narrow)
-    if judged.wide:
-        wide = [replace(one, calling=replace(one.calling, variant=replace(one.calling.variant, wide=True))) for one in narrow]
-        exact = _comparable(trial, problem, _replies(trial, wide))
-        if all(_shapes(one) == _shapes(outputs[0]) for one in exact):
-            return _in_both_precisions(trial, case, problem, (outputs, exact), (shaking, _shaking(trial, case, wide)))
-    return _outcome(trial, case, problem, outputs, _expected(trial, case, shaking, outputs))
+    if not judged.wide:
+        return _outcome(trial, case, problem, outputs, _expected(trial, case, shaking, outputs))
+    exact = _comparable(trial, problem, _replies(trial, wide))
+    if _shapes(exact[0]) != _shapes(exact[1]) or not _shapes(outputs[0]).items() <= _shapes(exact[0]).items():
+        return _judged(trial.judging(wide=False), case, gradients)
+    return _in_both_precisions(trial, case, problem, (outputs, exact), (shaking, _shaking(trial, case, wide)))
 
 
 def _replies(trial: ModelTrial, requests: Sequence[Request]) -> list[Reply]:
@@ -157,7 +169,11 @@ def _labels(trial: ModelTrial) -> list[str]:
 
 
 def _expected(
-    trial: ModelTrial, case: Case, shaking: Shaking, outputs: tuple[Outputs, Outputs], losses: list[Outputs] | None = None
+    trial: ModelTrial,
+    case: Case,
+    shaking: Shaking,
+    outputs: tuple[Outputs, Outputs],
+    losses: list[Outputs] | None = None,
 ) -> Expectation:
     """What rounding explains: that of any formula; and if that is not enough, what these two were seen to lose."""
     limits = _most_loss(trial, case, shaking, outputs[0], {})
@@ -181,7 +197,9 @@ def _agree(outputs: tuple[Outputs, Outputs], expectation: Expectation) -> bool:
     return max(gaps(outputs[1], expectation).values(), default=0.0) <= THRESHOLD
 
 
-def _most_loss(trial: ModelTrial, case: Case, shaking: Shaking, outputs: Outputs, saturated: Mapping[str, float]) -> dict[str, float]:
+def _most_loss(
+    trial: ModelTrial, case: Case, shaking: Shaking, outputs: Outputs, saturated: Mapping[str, float]
+) -> dict[str, float]:
     steps = min(case.steps, _STEPS_THAT_COUNT) if "steps" in trial.space.pins else case.steps
     unit = STEPS[shaking.dtype if shaking.only is not None else shaking.precision or shaking.dtype]
     share = _LOSS_PER_STEP * steps * unit * STRETCH.get(case.regime, 1.0)
@@ -190,8 +208,8 @@ def _most_loss(trial: ModelTrial, case: Case, shaking: Shaking, outputs: Outputs
     steepest = max((largest_in(array) for name, array in outputs.items() if name.startswith("d_")), default=0.0)
     limits = {}
     for name, array in outputs.items():
-        usual = steepest if name.startswith("d_") else shaking.sizes.get(name, 0.0)
-        limits[name] = share * max(largest_in(array), usual, min(saturated.get(name, 0.0), 1.0))
+        size = max(largest_in(array), shaking.sizes.get(name, 0.0), min(saturated.get(name, 0.0), 1.0))
+        limits[name] = _MOST_LOSS_OF_GRADIENTS * steepest if name.startswith("d_") else share * size
     return limits
 
 
@@ -211,11 +229,13 @@ def _in_both_precisions(
     formulas = _outcome(trial, case, problem, exact, expect_whole(in_float64, exact))
     if formulas.status == "differed" or not judged.narrow:
         return formulas
-    losses = [{name: np.subtract(own[name], wide[name], dtype=np.float64) for name in own} for own, wide in zip(narrow, exact)]
+    losses = [
+        {name: np.subtract(own[name], wide[name], dtype=np.float64) for name in own} for own, wide in zip(narrow, exact)
+    ]
     outcome = _outcome(trial, case, problem, narrow, _expected(trial, case, shakings[0], narrow, losses))
-    gap = {name: np.subtract(exact[0][name], exact[1][name], dtype=np.float64) for name in exact[0]}
+    gap = {name: np.subtract(exact[0][name], exact[1][name], dtype=np.float64) for name in narrow[0]}
     shares = tuple(_share(one, exact[0], shakings[0].sizes) for one in (gap, *losses))
-    return replace(formulas if outcome.status == "chaotic" else outcome, losses=shares)
+    return replace(outcome if outcome.status == "differed" else formulas, losses=shares)
 
 
 def _share(errors: Outputs, outputs: Outputs, sizes: Mapping[str, float]) -> float:
@@ -227,7 +247,9 @@ def _outcome(
     trial: ModelTrial, case: Case, problem: ModelProblem, outputs: tuple[Outputs, Outputs], expectation: Expectation
 ) -> Outcome:
     a, b = outputs
-    found = {name: gap for name, gap in gaps(b, expectation).items() if gap > THRESHOLD or name not in expectation.unjudged}
+    found = {
+        name: gap for name, gap in gaps(b, expectation).items() if gap > THRESHOLD or name not in expectation.unjudged
+    }
     whose = trial.whose or (trial.sides[0].label, trial.sides[1].label)
     outcome = Outcome(case, problem, "agreed", found, whose=whose, got=a, wanted=b, expectation=expectation)
     if outcome.differing:

@@ -16,6 +16,7 @@ from ..trial import Trial
 from .limits import Limits
 
 _FRAMES = (1, 3, 0)  # steps in a call, by the case's seed, where a streaming model takes any number
+_SEQUEL_CASES = 30
 _UNKIND = 19  # the generator's fixed cases, which come first
 
 
@@ -48,7 +49,7 @@ class Judged:
 class ModelTrial(Trial):
     recipe: Recipe
     callings: tuple[Calling, ...]
-    limits: Limits = Limits()
+    limits: Limits = field(default_factory=Limits)
     judged: Judged = Judged()
     scales: Scales = Scales()
     may_refuse: tuple[int, ...] = (0,)  # a generated case that one of these sides rejects is no case
@@ -84,6 +85,7 @@ class ModelTrial(Trial):
         return self.sides[side].run(Request("weights", self.callings[side])).outputs
 
     def generated(self, count: int, seed: int) -> Iterator[Case]:
+        count = min(count, _SEQUEL_CASES) if self.is_sequel else count
         drawn = super().generated(count, seed)
         straddle = "steps" not in self.space.pins and not any(calling.frame for calling in self.callings)
         lengths = straddling(self.space, self.limits.example.get("steps", 0), seed) if straddle else []
@@ -123,8 +125,10 @@ class ModelTrial(Trial):
         }
         gaps = [feature for feature, lacking in missing.items() if lacking]
         gaps += [f"{name} < {size}" for name, size in limits.smallest.items() if size > 1]
-        gaps += [f"{name} other than a multiple of {size}" for name, size in limits.multiple.items()]
-        return gaps + self.space.limits(reached, ("steps", "batch")) + untried(recipe, self.leading, limits.usual_values)
+        gaps += [f"{name} other than a multiple of {size}" for name, size in limits.multiple.items() if size > 1]
+        return (
+            gaps + self.space.limits(reached, ("steps", "batch")) + untried(recipe, self.leading, limits.usual_values)
+        )
 
     def never_judged(self, judged: Collection[str]) -> list[str]:
         return [reading.label for reading in self.callings[0].readings if reading.label not in judged]

@@ -15,8 +15,8 @@ from ....implementations.layers.layer import Layer, Stack, all_weights, spelled,
 from ....implementations.layers.tensors import coarsest
 from ....reports.result import Cause
 from ...diagnosis.causes import causes_of, with_accepted
-from ...judging.envelope import THRESHOLD
 from ...judging.cells.trial import CellTrial, Suspicion
+from ...judging.envelope import THRESHOLD
 from ...settings import Settings
 from ...sides.hosting import Host, support_of, turned
 from .mapping import LayerWeights, relation, relative_gap

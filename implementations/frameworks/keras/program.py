@@ -174,7 +174,9 @@ class KerasProgram(Program):
 
     def gradients(self, inputs: Inputs, wanted: list[str], weights: list[str], cotangents: Outputs) -> Outputs:
         arrays = {name: array for name, array in flattened(inputs) if name in wanted}
-        variables = {name: one for name, one in named_variables(self._model).items() if name in weights and one.trainable}
+        variables = {
+            name: one for name, one in named_variables(self._model).items() if name in weights and one.trainable
+        }
 
         def function(leaves: Mapping[str, Any], _: object = None) -> dict[str, Any]:
             tensors = mapped(lambda name, array: leaves[name] if name in arrays else self._tensor(name, array), inputs)

@@ -15,7 +15,6 @@ from ...programs.program import Description, Program, Tap, TapKind, TensorSpec
 from ...programs.trees import Inputs, as_outputs
 from .file import Graphs, modules
 
-
 _MOVING = ("CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SELECT", "SELECT_V2", "ADD")
 
 

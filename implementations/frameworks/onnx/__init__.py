@@ -62,7 +62,10 @@ FRAMEWORK = Framework(
             loader=".frameworks.onnx.loader:load_ordinarily",
         ),
     ),
-    runtimes={"onnx": Runtime(".frameworks.onnx.runtime:OnnxRuntime", ("onnxruntime", "onnx"), ("float32",)), "onnx-reference": Runtime(".frameworks.onnx.runtime:Evaluator", ("onnxruntime", "onnx"), ("float32",)),},
+    runtimes={
+        "onnx": Runtime(".frameworks.onnx.runtime:OnnxRuntime", ("onnxruntime", "onnx"), ("float32",)),
+        "onnx-reference": Runtime(".frameworks.onnx.runtime:Evaluator", ("onnxruntime", "onnx"), ("float32",)),
+    },
     programs=(
         ProgramFormat("ONNX", ".frameworks.onnx.program:open_file", _is_model, ("onnx", "onnxruntime")),
         ProgramFormat(

@@ -63,7 +63,9 @@ class OpenVinoProgram(Program):
         types = {node.get_element_type().get_type_name() for node in matrices}
         floats = [node.data for node in matrices if node.get_element_type() == openvino.Type.f32]
         inputs = tuple(map(_spec, model.inputs, range(len(model.inputs))))
-        bounded = {size: size.split("..") for spec in inputs for size in spec.shape or () if isinstance(size, str) and size}
+        bounded = {
+            size: size.split("..") for spec in inputs for size in spec.shape or () if isinstance(size, str) and size
+        }
         lookups = [node.input(0) for node in nodes if node.get_type_name() == "Gather"]
         tables = [one.get_partial_shape() for one in lookups if one.get_element_type().is_real()]
         default = openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()

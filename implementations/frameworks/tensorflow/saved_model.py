@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from ....cases.dtypes import Array
 from ....cases.problem import Outputs
 from ...layers.tensors import natural
 from ...programs.precision import HALF_TYPES

@@ -83,7 +83,11 @@ FRAMEWORK = Framework(
     "torch",
     extras={"torch": "torch", "safetensors": "torch"},
     entries=_ENTRIES,
-    arrays={"torch": Arrays(r"\btorch\b", ".frameworks.torch.tensors:call_function", ".frameworks.torch.program:TorchProgram")},
+    arrays={
+        "torch": Arrays(
+            r"\btorch\b", ".frameworks.torch.tensors:call_function", ".frameworks.torch.program:TorchProgram"
+        )
+    },
     formats=(
         Format(
             "torch",

@@ -12,7 +12,14 @@ _NARROW = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
 _WIDER = dict.fromkeys((torch.float32, *_NARROW), torch.float64) | {torch.complex64: torch.complex128}
 
 
-class NarrowTypes(TorchDispatchMode):  # type: ignore[misc]
+class OperatorMode(TorchDispatchMode):  # type: ignore[misc]
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Otherwise torch imports its compiler, which takes seconds."""
+        return False
+
+
+class NarrowTypes(OperatorMode):
     """Notes a quantised operator, or one that returns a half type."""
 
     narrowest = ""
@@ -37,11 +44,12 @@ def _widened(value: Any) -> Any:
     return value
 
 
-class _Widening(TorchDispatchMode):  # type: ignore[misc]
+class _Widening(OperatorMode):
     def __torch_dispatch__(self, operator: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
-        options = {name: _widened(value) for name, value in (kwargs or {}).items()}
-        # A view of a copy would be no view, and a change of a copy would be lost.
-        kept = int(operator.is_view or operator._schema.is_mutable)
+        options = {name: _widened(value) for name, value in kwargs.items()} if kwargs else {}
+        if operator.is_view:  # a view of a copy would be no view
+            return operator(*args, **options)
+        kept = int(operator._schema.is_mutable)  # a change of a copy would be lost
         return operator(*args[:kept], *map(_widened, args[kept:]), **options)
 
 

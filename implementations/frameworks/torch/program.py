@@ -91,7 +91,7 @@ class TorchProgram(PythonProgram):
         else:
             tensor = torch.tensor(array)
         if tensor.is_floating_point():
-            tensor = tensor.to(self._device, self._dtype)
+            tensor = tensor.to(self._device, None if self.wide else self._dtype)
         elif tensor.ndim > 1:  # lengths stay where packing wants them
             tensor = tensor.to(self._device)
         if self.wide and (tensor.is_floating_point() or tensor.is_complex()):
@@ -163,7 +163,7 @@ class TorchProgram(PythonProgram):
 
 
 def _is_tracked(output: Any) -> bool:
-    return torch.is_tensor(output) and output.requires_grad
+    return bool(torch.is_tensor(output) and output.requires_grad)
 
 
 def _weighted(output: Any, cotangent: Array) -> Any:
@@ -183,6 +183,8 @@ def _acts_in_training(part: Any) -> bool:
 
 def from_object(value: Callable[..., object], inference: bool) -> Program:
     if isinstance(value, torch.jit.ScriptModule):
-        scripted: Program = load(".frameworks.torch.saved:Scripted")(copy.deepcopy(value).eval() if inference else value)
+        scripted: Program = load(".frameworks.torch.saved:Scripted")(
+            copy.deepcopy(value).eval() if inference else value
+        )
         return scripted
     return TorchProgram(value, inference)

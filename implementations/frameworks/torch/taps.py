@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from ...programs.program import Tap
 from ...programs.trees import as_array, flattened
+from .operators import OperatorMode
 
 _RANDOM = ("bernoulli", "bernoulli_", "native_dropout")
 
@@ -22,7 +22,7 @@ def _floats(value: object) -> list[Any]:
     ]
 
 
-class _Operators(TorchDispatchMode):  # type: ignore[misc]
+class _Operators(OperatorMode):
     def __init__(self, taps: list[Tap]) -> None:
         super().__init__()
         self._taps = taps

@@ -1,7 +1,7 @@
 import pytest
 
-from rnnparity.harness.judging.diff import gaps
 from rnnparity.harness.judging.cells.expectation import expect
+from rnnparity.harness.judging.diff import gaps
 from rnnparity.harness.judging.envelope import THRESHOLD
 from rnnparity.implementations.conventions.switches import CANONICAL
 
