@@ -25,7 +25,9 @@ def run_comparison(a: object, b: object, settings: Settings, progress: Progress 
             progress("reading", 0, 0)
             return carry_out(_plan(a, b, settings, opened), settings, progress)
     except Unavailable as error:
-        names = [getattr(spec, "__name__", None) or getattr(spec, "label", None) or str(spec) for spec in (a, b)]
+        from ..implementations.loading.live import label_of
+
+        names = [spec if isinstance(spec, str) else getattr(spec, "label", None) or label_of(spec) for spec in (a, b)]
         return Comparison(format=FORMAT, verdict="error", sides=[SideInfo(name=n) for n in names], error=str(error))
 
 

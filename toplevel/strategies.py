@@ -18,8 +18,9 @@ from .cases.problem import Problem
 from .cases.space import Space, Support, parse_pins
 from .cases.strategies import cases
 from .cases.values import build
+from .harness.judging.cells.expectation import expect
 from .harness.judging.diff import gaps
-from .harness.judging.envelope import RUNS, THRESHOLD, expect
+from .harness.judging.envelope import RUNS, THRESHOLD
 from .implementations.frameworks.calling import plain
 
 __all__ = ["assert_matches", "problems"]

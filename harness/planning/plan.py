@@ -115,7 +115,9 @@ def replay_line(
 
 
 def whole_replay_line(sides: Sequence[Side], settings: Settings) -> Callable[[Case], str]:
-    data = [os.fspath(argument) for argument in arguments_of(settings.data)] or _DATA
+    data: object = [os.fspath(argument) for argument in arguments_of(settings.data)] or _DATA
+    if isinstance(data, list) and len(data) == 1:
+        data = data[0]
     more = {"data": None if settings.data is None else data, "state": list(settings.state)}
     return replay_line(sides, settings, len(sides) == 1, layout=settings.layout, **more)
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ....cases.case import Case
+from ....cases.dtypes import Array
 from ....implementations.programs.calling import Request
 from ....implementations.programs.program import Tap
 from ....reports.result import Cause
@@ -15,6 +16,7 @@ from ...judging.calls import judge
 from ...judging.envelope import THRESHOLD
 from ...judging.models.properties import EXPERIMENTS, PADDED, against_itself, holds, is_told_lengths, without_padding
 from ...judging.models.trial import ModelTrial
+from ...judging.shaking import largest_in
 from .suspect import cause_of
 
 
@@ -212,17 +214,42 @@ def only_size(trial: ModelTrial, side: int) -> tuple[Cause, dict[str, int]] | No
     def status(**sizes: int) -> str:
         return judge(trial, trial.space.fit(example, **sizes)).status
 
+    def are_near(**sizes: int) -> bool:
+        """Far cheaper than judging, which is left to the one size that passes this."""
+        case = trial.adapted(trial.space.fit(example, **sizes))
+        problem = trial.recipe.build(case)
+        b = trial.sides[1].run(Request("run", trial.callings[1], problem)).outputs
+        a = trial.sides[0].run(Request("run", trial.callings[0], problem)).outputs if b else {}
+        share = 0.1 if trial.judged.precision else 1e-3
+        return bool(a) and all(_is_near(array, b.get(name), share) for name, array in a.items())
+
     pins = {}
     for name, candidates in (("steps", range(2, 129)), ("batch", range(1, 65))):
         own = getattr(example, name)
-        if name in trial.space.pins or status(**{name: own + 1}) == status(**{name: own + 2}) == "agreed":
+        if name in trial.space.pins or (name == "steps" and trial.callings[side].frame):
             continue
-        size = next((n for n in (own, *candidates) if n > (name == "steps") and status(**{name: n}) == "agreed"), None)
+        if are_near(**{name: own + 1}) and status(**{name: own + 1}) == status(**{name: own + 2}) == "agreed":
+            continue
+        # A long example is slow at every batch size, and its batch was seldom large.
+        tried = [
+            own,
+            *(
+                n
+                for n in candidates
+                if trial.limits.size(name, n) == n and (name == "steps" or n * example.steps < 4096)
+            ),
+        ]
+        near = (n for n in tried if n > (name == "steps") and are_near(**{name: n}))
+        size = next((n for n in itertools.islice(near, 3) if status(**{name: n}) == "agreed"), None)
         around = [] if size is None else [status(**{name: n}) for n in (size - 1, size + 1, size + 2) if n > 0]
         # Many faults vanish at a size of 1, so that counts only if other sizes are refused.
         if size and "agreed" not in around and (size > 1 or "faulted" in around):
             pins[name], example = size, trial.space.fit(example, **{name: size})
     return (fixed_size(trial, side, pins), pins) if pins else None
+
+
+def _is_near(a: Array, b: Array | None, share: float) -> bool:
+    return b is not None and a.shape == b.shape and np.allclose(a, b, 0, share * largest_in(a), True)
 
 
 def fixed_size(trial: ModelTrial, side: int, pins: dict[str, int]) -> Cause:
