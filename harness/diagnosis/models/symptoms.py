@@ -231,14 +231,8 @@ def only_size(trial: ModelTrial, side: int) -> tuple[Cause, dict[str, int]] | No
         if are_near(**{name: own + 1}) and status(**{name: own + 1}) == status(**{name: own + 2}) == "agreed":
             continue
         # A long example is slow at every batch size, and its batch was seldom large.
-        tried = [
-            own,
-            *(
-                n
-                for n in candidates
-                if trial.limits.size(name, n) == n and (name == "steps" or n * example.steps < 4096)
-            ),
-        ]
+        longest = 128 if name == "steps" else 4096 // example.steps
+        tried = [own, *(n for n in candidates if n <= longest and trial.limits.size(name, n) == n)]
         near = (n for n in tried if n > (name == "steps") and are_near(**{name: n}))
         size = next((n for n in itertools.islice(near, 3) if status(**{name: n}) == "agreed"), None)
         around = [] if size is None else [status(**{name: n}) for n in (size - 1, size + 1, size + 2) if n > 0]
