@@ -47,7 +47,7 @@ def _plan(a: object, b: object, settings: Settings, opened: ExitStack) -> Plan:
 
 def carry_out(plan: Plan, settings: Settings, progress: Progress = silent) -> Comparison:
     def run(one: Plan, chosen: Settings) -> Comparison:
-        return _summed_up(one, examine(one.trials, chosen, progress), chosen)
+        return _summed_up(one, [*examine(one.trials, chosen, progress), *one.findings], chosen)
 
     if plan.scope != "whole":
         return run(plan, settings)

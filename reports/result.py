@@ -179,6 +179,8 @@ class Section(msgspec.Struct, frozen=True, kw_only=True):
     edges: dict[str, str] = {}  # what went wrong on each edge that has no agreed answer
     # Where both sides ran in float64, as a share of an output's size: their gap there, and what each loses without it.
     losses: list[float] = []
+    weights_matched: int = 0  # tensors, in a section that compares weights by value and runs no case
+    weights_differed: int = 0
 
 
 class Comparison(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", tag="compare"):

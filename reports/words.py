@@ -91,6 +91,9 @@ def loading(found: Recognised) -> str:
 
 def tally(section: Section) -> str:
     """For example "97 of 100 cases differ, 2 chaotic"."""
+    if differed := section.weights_differed:
+        total = counted(section.weights_matched + differed, "tensor")
+        return f"{differed:,} of {total} {'differs' if differed == 1 else 'differ'}"
     if not section.cases_run:
         return "no case ran"
     counts = {"differ": section.differed, "failed to run": section.faulted, "agree": section.agreed}

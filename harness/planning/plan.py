@@ -13,7 +13,7 @@ from ...cases.traps import find_case
 from ...implementations.conventions import CANONICAL
 from ...implementations.conventions.switches import Allowance
 from ...implementations.data.reading import arguments_of
-from ...reports.result import Cause, Link, Scope
+from ...reports.result import Cause, Link, Scope, Section
 from ..diagnosis.cells.explain import explain_cells
 from ..judging.cells.calls import judge_cells
 from ..judging.cells.trial import CellTrial
@@ -47,6 +47,7 @@ class Plan:
     binding: Sequence[Link] = ()
     pairs: Sequence[tuple["Layer", "Layer"]] = ()  # of two models: the layers that are held against each other
     doubt: str = ""  # why the sides would not be equivalent even if every trial agrees
+    findings: Sequence[Section] = ()  # what was settled without running anything
     # Of whole models.
     specs: Sequence[object] = ("", "")
     inside: Callable[[], "Plan | None"] = lambda: None  # their layers

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from ...cases.case import GATES
-from ...cases.dtypes import rounded
+from ...cases.dtypes import Array, rounded
 from ...cases.forms import FORMS
 from ...cases.problem import Sized, Weights
 from ..conventions.catalogue import in_use
@@ -152,6 +152,7 @@ class Model:
     argument: str = ""  # how to name it on the command line
     only_layers: bool = False  # it holds nothing else
     selected: bool = False  # the user chose these layers from more
+    outside: Mapping[str, Array] = field(default_factory=dict, compare=False)  # its other tensors, if they were wanted
 
     def notes(self) -> list[str]:
         """What a comparison or a conversion of it rests on, or leaves out."""

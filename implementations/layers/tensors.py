@@ -29,6 +29,10 @@ class Tensor:
     def of(cls, array: Array) -> "Tensor":
         return cls(array.shape, array.dtype.name, lambda: array)
 
+    def __reduce__(self) -> tuple[Callable[[Array], "Tensor"], tuple[Array]]:
+        """Another process gets the values, since it cannot read them from here."""
+        return Tensor.of, (self.read(),)
+
     def values(self) -> Array:
         if self.dtype not in DTYPES:
             raise Unreadable(f"holds {self.dtype} values; quantised weights are not read")
@@ -67,6 +71,7 @@ class Found:
     skipped: list[tuple[str, str]] = field(default_factory=list)  # a name, and why it could not be read
     taken: set[str] = field(default_factory=set)
     others: bool = False  # the model has more than its recurrent layers
+    outside: dict[str, Tensor] = field(default_factory=dict)  # the tensors that are no part of a recurrent layer
 
     def add(self, name: str, keys: Iterable[str], make: Callable[..., Layer | list[Layer]], *arguments: object) -> None:
         """Take the tensors `keys` for the layers that `make` returns, or note why it could not."""

@@ -1,5 +1,8 @@
 """The recurrent layers of objects in the caller's process. A framework that it has not imported is never imported."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 from ...cases.errors import UsageError
 from ..adapter import load
 from ..frameworks.record import Framework, LiveObjects
@@ -7,7 +10,7 @@ from ..layers.assumptions import Assumptions
 from ..layers.layer import Model
 from ..layers.tensors import first_sentence
 from ..registry import FRAMEWORKS
-from .reading import finished
+from .reading import finished, read_model, read_state
 
 
 def framework_of(value: object) -> Framework | None:
@@ -41,7 +44,18 @@ def label_of(value: object) -> str:
     return str(getattr(value, "__name__", type(value).__name__))
 
 
-def read_live(value: object, assumptions: Assumptions) -> Model:
+def read_any(spec: object, assumptions: Assumptions, outside: bool = False) -> Model:
+    """A file, a state dict or a live object. With `outside`, the tensors outside its recurrent layers are read too."""
+    if isinstance(spec, Model):
+        return spec
+    if isinstance(spec, str):
+        return read_model(spec, assumptions, outside)
+    if isinstance(spec, Mapping):
+        return read_state(spec, assumptions)
+    return read_live(spec, assumptions, outside)
+
+
+def read_live(value: object, assumptions: Assumptions, outside: bool = False) -> Model:
     framework = framework_of(value)
     assert framework is not None
     label = label_of(value)
@@ -52,4 +66,4 @@ def read_live(value: object, assumptions: Assumptions) -> Model:
         raise UsageError(
             f"The weights of {label} cannot be read: {first_sentence(error)}. Load them first, or pass its file."
         ) from None
-    return finished(found, label, framework.title, assumptions, label)
+    return finished(found if outside else replace(found, outside={}), label, framework.title, assumptions, label)

@@ -1,23 +1,35 @@
 """From a path to the recurrent layers in the file. Nothing here runs code from it."""
 
+import functools
+import math
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from ...cases.dtypes import Array
+import numpy as np
+
+from ...cases.dtypes import DTYPES, Array
 from ...cases.errors import Unavailable, UsageError, unknown
 from ..adapter import load
+from ..frameworks.calling import plain
 from ..frameworks.record import Contents, Format, Source
 from ..layers.assumptions import Assumptions
 from ..layers.layer import Model, Unreadable
-from ..layers.tensors import Found, NoLayers, Oversized, check_claim, first_sentence
+from ..layers.tensors import Found, NoLayers, Oversized, Tensor, Tensors, check_claim, first_sentence
 from ..registry import FORMATS, FRAMEWORKS, require
 from .formats import READ, identify
 
+_STATE = Format("state dict", (), open="")
 _OPTIMISER = re.compile(r"(^|[./_])optimi[sz]er", re.IGNORECASE)
+# What a checkpoint holds beside its model, and that differs between two checkpoints of the same weights.
+_OF_TRAINING = re.compile(
+    r"(^|[./])(opt|optim\w*|opt_state|(lr_)?schedulers?|(grad_)?scaler|callbacks|loops|metrics|history)[./]"
+    r"|(^|[./])(exp_avg\w*|momentum_buffer|square_avg|Adam(_1)?|Momentum|RMSProp(_1)?|Adagrad|beta[12]_power)$"
+    r"|^(\w+_)?(loss|losses|score|acc|accuracy|lr|epoch|step|history)$"
+)
 
 
 def split_selection(spec: str) -> tuple[Path, list[str]]:
@@ -28,8 +40,11 @@ def split_selection(spec: str) -> tuple[Path, list[str]]:
     return Path(spec), []
 
 
-def read_model(spec: str, assumptions: Assumptions | None = None) -> Model:
-    """`spec` is a path, perhaps with layers selected. Raises `UsageError` unless there is a layer."""
+def read_model(spec: str, assumptions: Assumptions | None = None, outside: bool = False) -> Model:
+    """`spec` is a path, perhaps with layers selected. Raises `UsageError` unless there is a layer.
+
+    With `outside`, the tensors outside its recurrent layers are read too.
+    """
     assumptions = assumptions or Assumptions()
     path, kind = Path(spec), "model"
     try:
@@ -39,6 +54,8 @@ def read_model(spec: str, assumptions: Assumptions | None = None) -> Model:
         require(format.needs, f"{path} cannot be read")
         with ExitStack() as opened:
             found = _find(Source(file, format, assumptions, str(path), opened))
+            wanted = found.outside if outside and found.layers else {}
+            found.outside = {name: Tensor.of(array) for name, array in _values(wanted).items()}
     except Oversized as claim:
         raise UsageError(f"{path} {claim}. It is damaged, or made to mislead: get it again from its source.") from None
     except (UsageError, Unavailable):
@@ -51,6 +68,24 @@ def read_model(spec: str, assumptions: Assumptions | None = None) -> Model:
         raise UsageError(f"{path} is a truncated or damaged {kind} file: {detail}. Copy it again.") from None
     model = finished(found, spec, kind, assumptions, str(path))
     return replace(_selected(model, selection) if selection else model, argument=spec)
+
+
+def read_state(state: Mapping[object, object], assumptions: Assumptions) -> Model:
+    """A state dict in the caller's process, which may be nested in a checkpoint."""
+    tensors = dict(_tensors_in(state, ""))
+    contents = Contents(tensors, size=1 + sum(math.prod(tensor.shape) for tensor in tensors.values()))
+    with ExitStack() as opened:
+        found = _find_among(Source(Path(), _STATE, assumptions, _STATE.name, opened), contents)
+    return finished(found, _STATE.name, _STATE.name, assumptions, _STATE.name)
+
+
+def _tensors_in(state: Mapping[object, object], prefix: str) -> Iterator[tuple[str, Tensor]]:
+    for key, value in state.items():
+        if isinstance(value, Mapping):
+            yield from _tensors_in(value, f"{prefix}{key}.")
+        elif hasattr(value, "shape") and hasattr(value, "dtype"):
+            dtype = str(getattr(value.dtype, "name", value.dtype)).removeprefix("torch.")
+            yield f"{prefix}{key}", Tensor(tuple(value.shape), dtype, functools.partial(plain, value))
 
 
 def read_tensors(spec: str, choose: Callable[[list[str]], dict[str, str]]) -> tuple[dict[str, Array], bool]:
@@ -94,7 +129,17 @@ def finished(found: Found, label: str, kind: str, assumptions: Assumptions, scop
         if seen[layer.name] > 1:
             layer = replace(layer, name=f"{layer.name}#{seen[layer.name]}")
         layers.append(assumptions.settle(layer, scope))
-    return Model(label, kind, tuple(layers), skipped, only_layers=not found.others)
+    return Model(label, kind, tuple(layers), skipped, only_layers=not found.others, outside=_values(found.outside))
+
+
+def _values(tensors: Tensors) -> dict[str, Array]:
+    """Of those that may be weights, in float32 at least."""
+    arrays = {}
+    for name, tensor in tensors.items():
+        if tensor.dtype in DTYPES and not _OF_TRAINING.search(name):
+            DTYPES[tensor.dtype]  # NumPy knows bfloat16 only from here on
+            arrays[name] = np.array(tensor.read(), np.float64 if tensor.dtype == "float64" else np.float32)
+    return arrays
 
 
 def _selected(model: Model, names: list[str]) -> Model:
@@ -109,6 +154,10 @@ def _find(source: Source) -> Found:
     contents: Contents | Found = load(source.format.open)(source)
     if isinstance(contents, Found):
         return contents
+    return _find_among(source, contents)
+
+
+def _find_among(source: Source, contents: Contents) -> Found:
     # An optimiser's moments have the names or the shapes of the weights.
     tensors = {name: tensor for name, tensor in contents.tensors.items() if not _OPTIMISER.search(name)}
     for name, tensor in tensors.items():
@@ -117,5 +166,6 @@ def _find(source: Source) -> Found:
     for framework in FRAMEWORKS:
         if framework.finder:
             load(framework.finder)(source, replace(contents, tensors=tensors), found)
-    found.others = bool(tensors.keys() - found.taken)
+    found.outside = {name: tensor for name, tensor in tensors.items() if name not in found.taken}
+    found.others = bool(found.outside)
     return found

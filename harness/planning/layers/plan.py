@@ -10,9 +10,10 @@ from ....implementations.layers.assumptions import Assumptions
 from ....implementations.layers.layer import Layer, Model, Stack
 from ....implementations.layers.tensors import NoLayers
 from ....implementations.loading import live
-from ....implementations.loading.reading import read_model
+from ....implementations.loading.live import read_any
 from ....implementations.loading.runtimes import runtime_of
 from ....implementations.registry import EXTRAS
+from ...diagnosis.other_tensors import ONLY_BY_VALUE, OtherTensors, compare_other_tensors, wants_other_tensors
 from ...judging.cells.trial import CellTrial
 from ...judging.trial import Trial
 from ...settings import Settings
@@ -34,8 +35,9 @@ from .two_models import between_layers, units
 def plan_models(specs: Sequence[object], settings: Settings, opened: ExitStack) -> Plan:
     trained = [_is_trained(spec, specs[1 - k]) for k, spec in enumerate(specs)]
     assumptions, code = Assumptions(settings.assume), None
+    by_value = all(trained) and wants_other_tensors(specs, settings)
     if all(trained):
-        models = told_apart([_read(spec, assumptions) for spec in specs])
+        models = told_apart([read_any(spec, assumptions, by_value) for spec in specs])
     else:
         k = trained.index(False)
         model, code = _beside_code(specs[1 - k], specs[k], assumptions, settings.for_side(k), opened)
@@ -63,13 +65,14 @@ def plan_models(specs: Sequence[object], settings: Settings, opened: ExitStack) 
     more = not all(model.only_layers for model in models)
     caveats = [*_caveats(models), *_unlike_in_lengths(models, pairs)]
     partial = "Only the recurrent layers were compared, not the other layers or how they are connected." if more else ""
+    others = compare_other_tensors(models[0], models[1], settings.allow) if by_value else OtherTensors()
+    partial = ONLY_BY_VALUE if others.compared else partial
     if caveats and not more:
         partial = (
             "The layers were not called just as their models call them. To run those as they are, add --scope whole."
         )
-    return Plan(
-        sides, trials, [*_about(models, specs, trained), *caveats, *notes], "layers", partial, pairs=pairs, doubt=doubt
-    )
+    notes = [*_about(models, specs, trained), *caveats, *notes, *others.notes]
+    return Plan(sides, trials, notes, "layers", partial, pairs=pairs, doubt=doubt, findings=others.sections)
 
 
 def _caveats(models: Sequence[Model]) -> list[str]:
@@ -105,7 +108,7 @@ def _beside_code(
     try:
         if isinstance(saved, Mapping):
             raise NoLayers(f"The state dict has other keys than {live.label_of(spec)} has parameters. Pass its module.")
-        model = _read(saved, assumptions)
+        model = read_any(saved, assumptions)
     except NoLayers as refusal:
         if isinstance(spec, str) and not is_function(spec):
             raise
@@ -121,12 +124,6 @@ def _beside_code(
         # Under a framework's own names, loading it means the framework's order of gates.
         return model, opened.enter_context(open_code(spec, model, replace(settings, form=model.layers[0].form)))
     return own or model, code
-
-
-def _read(spec: object, assumptions: Assumptions) -> Model:
-    if isinstance(spec, Model):
-        return spec
-    return read_model(spec, assumptions) if isinstance(spec, str) else live.read_live(spec, assumptions)
 
 
 def _none_wanted(model: Model, settings: Settings) -> str:

@@ -15,6 +15,7 @@ from . import names
 from .calls import directions_of
 from .config import LayerConfig
 from .runtime import run_made as run_layer
+from .variables import named_variables
 
 __all__ = ["run_layer"]
 BATCH_MAJOR = True
@@ -77,6 +78,11 @@ def find_layers(model: Any) -> Found:
                     found.add(f"{loop.name}.cell_{k}", (), _in_stack, k, loop, cell)
         elif not holds_layers(part):
             found.skip_if_recurrent(part.name, part)
+    recurrent = {id(variable) for part in parts(model) if _is_recurrent(part) for variable in part.weights}
+    for name, variable in named_variables(model).items() if model.built else ():
+        if id(variable) not in recurrent:
+            dtype = str(getattr(variable.dtype, "name", variable.dtype))
+            found.outside[name] = Tensor(tuple(variable.shape), dtype, variable.numpy)
     return found
 
 

@@ -65,12 +65,18 @@ class Graphs:
 
 def read_file(source: Source) -> Found:
     graphs, found = Graphs(source.path.read_bytes()), Found(others=True)
+    recurrent: set[int] = set()  # buffers
     for index, kind, operator in graphs.operators():
         if "LSTM" in kind or "RNN" in kind:
             tensors = graphs.model.subgraphs[index].tensors
             name = f"{kind.rpartition('_')[2].lower()}_{len(found.layers) + len(found.skipped)}"
             inputs = [None if k < 0 else tensors[k] for k in operator.inputs]
             found.add(name, (), _layer, name, kind, operator.builtinOptions, inputs, graphs)
+            recurrent |= {tensor.buffer for tensor in inputs if tensor is not None}
+    for graph in graphs.model.subgraphs:
+        for tensor in graph.tensors:
+            if tensor.buffer not in recurrent and (array := graphs.stored(tensor)) is not None:
+                found.outside[(tensor.name or b"").decode(errors="replace") or str(tensor.buffer)] = Tensor.of(array)
     return found
 
 

@@ -15,6 +15,7 @@ from ...layers.layer import Layer, Unreadable
 from ...layers.tensors import Found, Tensor, cell_of, check_claim, check_shapes
 from ..record import Source
 from .constants import Scope
+from .outside import outside_of_layers
 from .tensors import files_beside, subgraphs
 
 _DEFAULT_ACTIVATIONS = {"LSTM": ["sigmoid", "tanh", "tanh"], "GRU": ["sigmoid", "tanh"], "RNN": ["tanh"]}
@@ -51,6 +52,7 @@ def read_proto(model: Any, folder: str, size: int) -> Found:
             found.layers[-1] = replace(found.layers[-1], nodes=(index,))
             scopes.append(scope)
             _drop_repeat(found, scopes)
+    found.outside = outside_of_layers(model, folder, size)
     return found
 
 

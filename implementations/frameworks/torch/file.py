@@ -85,4 +85,4 @@ def named_tensors(held: object, name: str = "", seen: set[int] | None = None) ->
 
 def as_tensor(tensor: Any) -> Tensor:
     dtype = str(tensor.dtype).removeprefix("torch.")
-    return Tensor(tuple(tensor.shape), dtype, lambda: tensor.detach().cpu().double().numpy())
+    return Tensor(tuple(tensor.shape), dtype, lambda: tensor.detach().cpu().to_dense().double().numpy())

@@ -8,7 +8,7 @@ from typing import Any
 
 from ....cases.problem import TORCH_NAMES, Outputs, Problem, torch_key
 from ...layers.layer import Layer, Live, Unreadable
-from ...layers.tensors import Found
+from ...layers.tensors import Found, Tensor
 from ..record import is_instance
 from .names import find_among
 
@@ -43,7 +43,17 @@ def find_layers(module: Any) -> Found:
             found.add(name, (), _torch_layers, name, part)
         elif not holds_layers(part):
             found.skip_if_recurrent(name, part)
+    found.outside = _outside(module)
     return found
+
+
+def _outside(module: Any) -> dict[str, Tensor]:
+    from .file import as_tensor
+
+    recurrent = {id(tensor) for part in module.modules() if is_layer(part) for tensor in part.parameters()}
+    held = (*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False))
+    readable = {name: tensor for name, tensor in held if not sys.modules["torch"].nn.parameter.is_lazy(tensor)}
+    return {name: as_tensor(tensor) for name, tensor in readable.items() if id(tensor) not in recurrent}
 
 
 def run_layer(module: Any, problem: Problem) -> Outputs:
