@@ -27,7 +27,7 @@ _QUICKLY = {
 
 
 @functools.cache
-def _quick_options() -> dict[str, Any]:
+def quick_options() -> dict[str, Any]:
     """Nothing, if this version of JAX or XLA lacks one of them."""
     try:
         jax.jit(lambda x: x, compiler_options=_QUICKLY).lower(0.0).compile()
@@ -65,7 +65,7 @@ def differentiate(
     run = whole
     if key is not None:
         shapes = tuple((name, array.shape, array.dtype) for name, array in inputs.items())
-        options = {} if tuned else _quick_options()
+        options = {} if tuned else quick_options()
         run = _COMPILED.get((key, shapes, tuned), lambda: jax.jit(whole, **options))
     # Named dtypes, because JAX would otherwise narrow float64 in Keras's `explicit_x64` mode.
     arguments = jax.tree.map(lambda array: jax.numpy.asarray(array, array.dtype), (inputs, fixed, cotangents))

@@ -31,7 +31,7 @@ class _Tree(Holder):
 
     def parameters(self) -> Outputs:
         leaves = jax.tree_util.tree_leaves_with_path(self._tree)
-        return {_name(path): np.asarray(leaf, np.float64) for path, leaf in leaves if _is_parameter(leaf)}
+        return {leaf_name(path): np.asarray(leaf, np.float64) for path, leaf in leaves if is_parameter(leaf)}
 
     def call(self, parameters: Mapping[str, Any], *arguments: Any, **keywords: Any) -> object:
         self.build(*arguments, **keywords)
@@ -40,15 +40,15 @@ class _Tree(Holder):
         return (self._compiled if one_step else self._call)(dict(parameters), *arguments, **keywords)
 
     def _call(self, parameters: Mapping[str, Any], *arguments: Any, **keywords: Any) -> object:
-        tree = jax.tree_util.tree_map_with_path(lambda path, leaf: parameters.get(_name(path), leaf), self._tree)
+        tree = jax.tree_util.tree_map_with_path(lambda path, leaf: parameters.get(leaf_name(path), leaf), self._tree)
         return self._joined(tree)(*arguments, **keywords)
 
 
-def _name(path: Any) -> str:
+def leaf_name(path: Any) -> str:
     return ".".join(str(key).strip("[]'.") for key in path).removeprefix("params.").removesuffix(".value")
 
 
-def _is_parameter(leaf: Any) -> bool:
+def is_parameter(leaf: Any) -> bool:
     return isinstance(leaf, jax.Array | np.ndarray) and jax.numpy.issubdtype(leaf.dtype, jax.numpy.floating)
 
 
