@@ -27,6 +27,11 @@ TARGETS = {name: target for one in FRAMEWORKS for name, target in one.targets.it
 EXTRAS = {module: extra for one in FRAMEWORKS for module, extra in one.extras.items()}
 
 
+def framework_of_model(value: object) -> Framework | None:
+    """Of a live model that is known only as a program."""
+    return next((one for one in FRAMEWORKS if one.is_model(value)), None)
+
+
 def require(modules: tuple[str, ...], failure: str) -> None:
     """Raise `Unavailable`, with `failure` and the command that installs them, if some are missing."""
     if reason := not_installed(modules, ",".join(dict.fromkeys(EXTRAS[module] for module in modules))):

@@ -99,6 +99,11 @@ def linen_partial():
     return functools.partial(module.apply, variables)
 
 
+def linen_closure():
+    module, variables = linen_pair()
+    return lambda x: module.apply(variables, x, train=False)
+
+
 def nnx_module():
     return nnx.jit(lambda: InNnx())()
 

@@ -16,6 +16,7 @@ from ...implementations.loading.reading import finished, read_model
 from ...implementations.programs.calling import Request
 from ...implementations.programs.program import Unloadable
 from ...implementations.programs.python import parameters
+from ...implementations.registry import framework_of_model
 from ...implementations.user_code.hints import is_weight
 from ..settings import Settings
 from .detection import is_model
@@ -112,6 +113,8 @@ def _without_starting(spec: object, is_whole: bool) -> Opened:
             spec, "layer", why_not_whole="One side is a bare layer. To run both as they are, add --scope whole."
         )
     if live.framework_of(spec) or (isinstance(spec, str) and is_model(spec) and find_program(spec)):
+        return Opened(spec, "program")
+    if framework_of_model(spec) and not callable(spec):
         return Opened(spec, "program")
     if is_model(spec) or not (is_function(spec) or callable(spec)):
         if isinstance(spec, str) and not is_model(spec):

@@ -9,7 +9,7 @@ from ..frameworks.record import Framework, LiveObjects
 from ..layers.assumptions import Assumptions
 from ..layers.layer import Model
 from ..layers.tensors import first_sentence
-from ..registry import FRAMEWORKS
+from ..registry import FRAMEWORKS, framework_of_model
 from .reading import finished, read_model, read_state
 
 
@@ -41,6 +41,8 @@ def is_written_cell(value: object) -> bool:
 def label_of(value: object) -> str:
     if framework := framework_of(value):
         return f"{framework.title} {type(value).__name__.removesuffix('Proto')}"
+    if type(value) is tuple and framework_of_model(value):
+        value = value[0]
     return str(getattr(value, "__name__", type(value).__name__))
 
 

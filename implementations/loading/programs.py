@@ -9,7 +9,7 @@ from ..frameworks.record import ProgramFormat
 from ..programs.driver import Driver
 from ..programs.program import Unloadable
 from ..programs.python import named_parameters, parameters
-from ..registry import PROGRAMS
+from ..registry import PROGRAMS, framework_of_model
 from ..user_code.loading import load_callable
 from .any_arrays import AnyArrays
 from .formats import sample_of
@@ -63,7 +63,7 @@ def open_code(path: str, name: str, inference: bool, guest: str = "", device: st
 
 def open_object(value: object, inference: bool) -> Driver:
     value = _built(value, getattr(value, "__name__", ""))
-    if framework := framework_of(value):
+    if framework := framework_of(value) or framework_of_model(value):
         return Driver(load(framework.as_program)(value, inference))
     assert callable(value)
     return Driver(AnyArrays(value, inference))

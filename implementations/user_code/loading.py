@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ...cases.errors import UsageError, unknown
-from ..registry import EXTRAS, require
+from ..registry import EXTRAS, framework_of_model, require
 from .adapter import Function
 from .code import holder_type
 from .remote import Remote
@@ -28,7 +28,7 @@ def load_callable(path: str, name: str, guest: str = "") -> Callable[..., object
         return Remote(guest, path, name)
     module = _load(path)
     value = getattr(module, name, None)
-    if not callable(value) and (value is None or holder_type(value) is None):
+    if not _is_usable(value) and (value is None or holder_type(value) is None):
         own = [key for key, v in vars(module).items() if callable(v) and _is_own(v, module.__name__)]
         raise UsageError(f"{path}: {unknown('function', name, own)}")
     if not inspect.isfunction(value) or any(p.default is p.empty for p in inspect.signature(value).parameters.values()):
@@ -37,9 +37,14 @@ def load_callable(path: str, name: str, guest: str = "") -> Callable[..., object
         made = value()
     except Exception as error:
         raise UsageError(f"{path}:{name}() raised {type(error).__name__}: {error}. Fix that.") from None
-    if not callable(made):
+    if not _is_usable(made):
         raise UsageError(f"{path}:{name}() returned {type(made).__name__}. Return the model.")
     return made  # type: ignore[no-any-return]
+
+
+def _is_usable(value: object) -> bool:
+    """A model of Flax or Haiku may be a pair of its code and its weights."""
+    return callable(value) or framework_of_model(value) is not None
 
 
 def _load(path: str) -> ModuleType:

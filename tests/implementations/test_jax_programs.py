@@ -25,13 +25,14 @@ def run(program, inputs=INPUTS):
         return program.run(inputs)["output"]
 
 
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(9)
 @pytest.mark.parametrize(
     ("original", "port"),
     [
         (in_jax.in_torch, in_jax.linen_pair),
         (in_jax.in_torch_with_gru, in_jax.linen_bound),
         (in_jax.in_torch, in_jax.linen_partial),
+        (in_jax.in_torch, in_jax.linen_closure),
         (in_jax.in_torch, in_jax.nnx_module),
         (in_jax.in_torch, in_jax.nnx_fused),
         (in_jax.in_torch_with_gru, in_jax.equinox_module),

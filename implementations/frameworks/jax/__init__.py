@@ -5,6 +5,7 @@ from ....cases.space import Support
 from ...adapter import Entry, Option
 from ...conventions import Conventions
 from ..record import ON_CPU, Arrays, Framework
+from .recognition import is_model
 
 XLA_OPTIONS = {"tuned": Option(False, "let XLA tune the machine code, which takes twice as long")}
 _BARE_CELLS = Support(lengths=False, bidirectional=False, any_shape=False)
@@ -57,7 +58,9 @@ FRAMEWORK = Framework(
     "JAX",
     extras={"jax": "jax", "flax": "jax", "equinox": "equinox", "haiku": "haiku"},
     entries=_ENTRIES,
-    arrays={"jax": Arrays(r"\b(jax|jnp|jaxlib)\b", ".frameworks.jax.arrays:call_function")},
+    arrays={"jax": Arrays(r"\b(jax|jnp|jaxlib)\b", ".frameworks.jax.arrays:call_function", ".frameworks.jax.program:JaxProgram")},
+    as_program=".frameworks.jax.program:JaxProgram",
+    is_model=is_model,
     holders={
         "flax.linen": ".frameworks.jax.holder:Linen",
         "flax.nnx": ".frameworks.jax.holder:Nnx",

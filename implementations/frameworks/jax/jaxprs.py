@@ -12,6 +12,7 @@ import numpy as np
 from jax.extend import core
 
 from ...programs.program import TapKind
+from ...weights.flattening import Sizes, merged_axes
 
 # Calls that are evaluated in place, and the parameter that holds each one's body.
 _CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat", "remat2", "checkpoint")
@@ -46,16 +47,22 @@ def half_type(jaxpr: Any) -> str:
     return next((name for name in ("bfloat16", "float16") if name in types), "")
 
 
-def first_uses(jaxpr: Any) -> list[int]:
-    """The places of its arguments, in the order in which something first computes with them."""
+def first_uses(jaxpr: Any) -> dict[int, Sizes]:
+    """The places of its arguments, in the order of their first use, with the last axes that were flattened before."""
     places = {variable: place for place, variable in enumerate(jaxpr.invars)}
-    found = []
+    found: dict[int, Sizes] = {}
+    latest: Sizes = ()
     for equation in jaxpr.eqns:
         operands, body = equation.invars, _body(equation)
+        if equation.primitive.name == "reshape":
+            latest = merged_axes(operands[0].aval.shape, equation.outvars[0].aval.shape) or latest
+        used = [(operand, latest) for operand in operands]
         if body is not None and len(body.jaxpr.invars) == len(operands):
-            operands = [operands[place] for place in first_uses(body.jaxpr)]
-        found += [places[one] for one in operands if not isinstance(one, core.Literal) and one in places]
-    return list(dict.fromkeys(found))
+            used = [(operands[place], merged or latest) for place, merged in first_uses(body.jaxpr).items()]
+        for operand, merged in used:
+            if not isinstance(operand, core.Literal) and operand in places:
+                found.setdefault(places[operand], merged)
+    return found
 
 
 def _body(equation: Any) -> Any:

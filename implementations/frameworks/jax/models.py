@@ -9,9 +9,10 @@ from typing import Any
 
 import jax
 
-from ....cases.errors import UsageError
+from ...programs.program import Unloadable
 from ..record import is_instance
 from . import recognition
+from .closures import only_model_in, with_other_value
 from .holder import is_parameter, leaf_name
 
 
@@ -48,7 +49,7 @@ def as_model(value: Any, inference: bool) -> JaxModel:
     if recognition.is_module(value):
         return _bound(value)
     if recognition.is_transformed(value):
-        raise UsageError("A transformed Haiku function has no weights. Give it with them, as (transformed, params).")
+        raise Unloadable("A transformed Haiku function has no weights. Give it with them, as (transformed, params).")
     if recognition.is_train_state(value):
         statistics = {"batch_stats": value.batch_stats} if hasattr(value, "batch_stats") else {}
         return _partial(functools.partial(value.apply_fn, _collections(value.params) | statistics))
@@ -56,7 +57,29 @@ def as_model(value: Any, inference: bool) -> JaxModel:
         return _haiku(*value) if recognition.is_transformed(value[0]) else _linen(value[0], _collections(value[1]))
     if recognition.is_partial(value):
         return _partial(value)
+    if held := only_model_in(value):
+        return _closure(value, *held)
     return JaxModel("jax", (), lambda tree: value, {})
+
+
+def _closure(function: Any, name: str, held: Any) -> JaxModel:
+    """The function calls what it holds in the mode that it is in."""
+    inner = _bare(held) if isinstance(held, Mapping) else as_model(held, inference=False)
+
+    def build(tree: Any) -> Any:
+        model = inner.build(tree)
+        rebuilt = with_other_value(function, name, model)
+        rebuilt.held = model
+        return rebuilt
+
+    after = inner.after
+    return replace(inner, build=build, after=after and (lambda called: after(called.held)))
+
+
+def _bare(weights: Mapping[str, Any]) -> JaxModel:
+    names = _floats(weights)
+    statistics = frozenset(name for name in names if name.startswith("batch_stats."))
+    return JaxModel("jax", weights, lambda tree: tree, names, statistics)
 
 
 def _named_leaves(tree: Any) -> dict[str, Any]:
@@ -96,7 +119,7 @@ def _nnx(module: Any, inference: bool) -> JaxModel:
 
 def _bound(module: Any) -> JaxModel:
     if module.scope is None:
-        raise UsageError(
+        raise Unloadable(
             f"The Flax module {type(module).__name__} has no weights. Give it with them, as module.bind(variables) "
             "or (module, variables)."
         )
@@ -123,7 +146,7 @@ def _haiku(transformed: Any, parameters: Any, *state: Any) -> JaxModel:
         return _with_signature_of(getattr(transformed.apply, "_original_fn", None), apply)
 
     if is_instance(transformed, "haiku", "TransformedWithState") and not state:
-        raise UsageError("This Haiku function has a state. Give that too, as (transformed, params, state).")
+        raise Unloadable("This Haiku function has a state. Give that too, as (transformed, params, state).")
     takes_key = "rng" in inspect.signature(transformed.apply, follow_wrapped=False).parameters
     key = [None] if takes_key else []
     return JaxModel("dm-haiku", parameters, build, _floats(parameters))
@@ -144,7 +167,7 @@ def _partial(function: Any) -> JaxModel:
         original = getattr(owner, getattr(method, "__name__", method))
         return replace(_linen(owner, first), build=build)
     if isinstance(first, Mapping):
-        return JaxModel("dm-haiku" if original else "jax", first, build, _floats(first))
+        return replace(_bare(first), package="dm-haiku" if original else "jax", build=build)
     arguments = dict(zip(inspect.signature(function.func).parameters, function.args))
     return JaxModel("jax", arguments, functools.partial(_given, function, list(arguments)), _floats(arguments))
 

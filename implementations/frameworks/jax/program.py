@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import inspect
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
 from importlib import metadata
@@ -16,9 +17,10 @@ from ....cases.problem import Outputs
 from ...programs.program import Description, Program, Tap
 from ...programs.python import PythonProgram, call, named_parameters, parameters
 from ...programs.trees import Inputs, as_array, flattened, mapped, nodes
+from ...weights.flattening import Sizes
 from ...weights.record import EMBEDDING, Stored, WeightedLayer
 from ..recent import Recent
-from . import jaxprs
+from . import jaxprs, recognition
 from .models import as_model
 from .tracing import Traced, is_array, signature
 from .weights import layers_among
@@ -53,7 +55,7 @@ class JaxProgram(PythonProgram):
 
     def settled(self, inputs: Inputs) -> Program:
         self._one_example = self._model.package == "equinox" and self._is_for_one_example(inputs)
-        if not self._model.names:
+        if not recognition.is_module(self.function):
             self._is_pure = self._repeats_itself(inputs)
         with self.fresh():
             self.run(inputs)
@@ -80,7 +82,7 @@ class JaxProgram(PythonProgram):
 
     def describe(self) -> Description:
         weights = self._model.weights(self._start)
-        layers = self._layers(list(weights))
+        layers = self._layers(dict.fromkeys(weights, ()))
         widths = [layer.sizes[0] for layer in layers if len(layer.sizes) > 1]
         widths += [size for weight in weights.values() if weight.ndim > 1 for size in weight.shape]
         return Description(
@@ -95,7 +97,7 @@ class JaxProgram(PythonProgram):
             notes=("is written for one example, and was run under jax.vmap",) * self._one_example,
         )
 
-    def _layers(self, first_uses: list[str]) -> tuple[WeightedLayer, ...]:
+    def _layers(self, first_uses: Mapping[str, Sizes]) -> tuple[WeightedLayer, ...]:
         weights = self._model.weights(self._start)
         tensors = [Stored(name, array.shape, name not in self._model.frozen) for name, array in weights.items()]
         return layers_among(tensors, first_uses, self._model.classes)
@@ -108,7 +110,7 @@ class JaxProgram(PythonProgram):
             return forward((self._model.replaced(tree, dict(zip(weights, given))), arrays, others))[0]
 
         order = jaxprs.first_uses(Traced(of_weights, list(weights.values()), wide=False).jaxpr)
-        return self._layers([list(weights)[place] for place in order])
+        return self._layers({list(weights)[place]: merged for place, merged in order.items()})
 
     def weights(self) -> Outputs:
         return {name: as_array(weight) for name, weight in self._model.weights(self._start).items()}
@@ -133,12 +135,15 @@ class JaxProgram(PythonProgram):
     @contextlib.contextmanager
     def _restoring(self) -> Iterator[None]:
         """An object that is no module may keep arrays in its attributes."""
-        attributes = {} if self._model.names else getattr(getattr(self.function, "__self__", self.function), "__dict__", {})
+        owner = getattr(self.function, "__self__", self.function)
+        is_plain = not (self._model.names or inspect.ismodule(owner) or inspect.isclass(owner))
+        attributes = getattr(owner, "__dict__", {}) if is_plain else {}
         before = dict(attributes)
         try:
             yield
         finally:
-            attributes.clear()
+            for name in attributes.keys() - before.keys():
+                del attributes[name]
             attributes.update(before)
 
     def _forward(self, inputs: Inputs, method: str, others: Inputs) -> tuple[Hashable, Callable[[Any], Any], Any]:
@@ -229,7 +234,3 @@ def _as_number(value: Any) -> Any:
 def _weighted(output: Any, cotangent: Array) -> Any:
     real = jnp.stack([output.real, output.imag], axis=-1) if jnp.iscomplexobj(output) else output
     return (real * cotangent).sum()
-
-
-def from_object(value: object, inference: bool) -> Program:
-    return JaxProgram(value, inference)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ...conventions.switches import CANONICAL, Conventions
 from ...weights import kinds
+from ...weights.flattening import Sizes
 from ...weights.kinds import TRANSPOSED, whole
 from ...weights.record import Piece, Stored, WeightedLayer
 
@@ -17,7 +18,7 @@ _HAIKU_GRU = Conventions(reset_before=True, update_flipped=True)
 
 
 def layers_among(
-    tensors: Sequence[Stored], first_uses: Sequence[str], classes: Mapping[str, str]
+    tensors: Sequence[Stored], first_uses: Mapping[str, Sizes], classes: Mapping[str, str]
 ) -> tuple[WeightedLayer, ...]:
     """`classes` has the class of each of Equinox's layers, all of which call their tensor `weight`."""
     own: dict[str, dict[str, Stored]] = {}
