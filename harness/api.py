@@ -39,6 +39,7 @@ def compare(
     bind: Mapping[str, str] | Iterable[str] = (),
     state: Mapping[str, str] | Iterable[str] = (),
     trust: bool = False,
+    weights: str | None = None,
     form: str | None = None,
     padding: str | None = None,
     python: Mapping[str, str | os.PathLike[str]] | Iterable[str] = (),
@@ -52,7 +53,7 @@ def compare(
     """
     given: dict[str, Any] = {"cases": cases, "seed": seed, "pins": pin, "allow": allow, "assume": assume}
     given |= {"scope": scope, "data": data, "bind": bind, "state": state, "trust": trust}
-    given |= {"form": form, "padding": padding, "python": python}
+    given |= {"form": form, "padding": padding, "python": python, "weights": weights}
     given |= {name: Path(path) for name, path in (("corpus", corpus), ("inputs", inputs)) if path is not None}
     given = {**pytest_plugin.defaults, **{name: value for name, value in given.items() if value is not None}}
     settings = Settings(cell, dtype, layout=layout, strict=strict, timeout=timeout, case=case, **given)

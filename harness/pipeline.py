@@ -1,5 +1,6 @@
 """The one way from a request to a record: plan, then examine each trial, then sum up."""
 
+import functools
 import os
 from contextlib import ExitStack
 from dataclasses import replace
@@ -20,10 +21,21 @@ _MOST_WORKERS = 4  # each imports its framework, which only a long run repays
 
 def run_comparison(a: object, b: object, settings: Settings, progress: Progress = silent) -> Comparison:
     """Raises `UsageError`. A side that cannot run gives the verdict `error`."""
+    run = functools.partial(carry_out, progress=progress)
     try:
         with ExitStack() as opened:
             progress("reading", 0, 0)
-            return carry_out(_plan(a, b, settings, opened), settings, progress)
+            if settings.weights:
+                from .carrying import with_weights_of_a
+
+                return with_weights_of_a((a, b), settings, opened, run)
+            plan = _plan(a, b, settings, opened)
+            result = run(plan, settings)
+            if plan.scope != "whole" or result.verdict != "different":
+                return result
+            from .carrying import with_architectures
+
+            return with_architectures(result, plan, settings, opened, run)
     except Unavailable as error:
         from ..implementations.loading.live import label_of
 

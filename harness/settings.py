@@ -36,6 +36,7 @@ class Settings:
     bind: tuple[str, ...] = ()  # whole models: A_NAME=B_NAME; a user's cell: NAME=ROLE or NAME=VALUE
     state: tuple[str, ...] = ()  # whole models: OUTPUT=INPUT
     trust: bool = False  # files that can run code may be loaded
+    weights: str | None = None  # whole models: "a", to run B with A's weights
     form: str | None = None  # a user's code: the framework whose order of gates it means to have
     padding: str | None = None  # the side of each sequence that its padding is on, where only its length is given
     python: tuple[str, ...] = ()  # a=INTERPRETER or b=INTERPRETER
@@ -64,6 +65,10 @@ class Settings:
         one_of("form", self.form or "torch", ("torch", "keras", "onnx"))
         one_of("side for --padding", self.padding or "right", ("right", "left"))
         one_of("scope", self.scope or "whole", ("whole", "layers"))
+        if self.weights not in (None, "a", "A"):
+            raise UsageError(
+                f"--weights {self.weights!r} is not known. Name the side that has them first, and write --weights a."
+            )
         for name, form in (("bind", "A_NAME=B_NAME"), ("state", "OUTPUT=INPUT"), ("python", "b=INTERPRETER")):
             if wrong := [text for text in getattr(self, name) if "=" not in text]:
                 raise UsageError(f"--{name} {wrong[0]!r} names only one thing. Write {form}.")

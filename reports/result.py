@@ -148,6 +148,16 @@ class Link(msgspec.Struct, frozen=True, kw_only=True):
     shape: list[int | str]  # with "batch" and "steps" for those axes
 
 
+class CarriedWeights(msgspec.Struct, frozen=True, kw_only=True):
+    """A run of B with A's weights. If it was not asked for, it is no part of the comparison's verdict."""
+
+    asked: bool
+    verdict: Verdict | Literal["unpaired"]
+    causes: list[Cause] = []  # of a run that was not asked for
+    mapping: list[str] = []  # a line for each pair of layers; if they are unpaired, the two lists side by side
+    tensors: dict[str, list[str]] = {}  # for each tensor of B, those of A that it was filled from
+
+
 class Section(msgspec.Struct, frozen=True, kw_only=True):
     """One cell and dtype, or one pair of layers."""
 
@@ -201,6 +211,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", ta
     fell_back: bool = False  # the sides are whole models, and could not be run whole
     location: Location | None = None
     binding: list[Link] = []
+    weights: CarriedWeights | None = None
 
     @property
     def headline(self) -> str:

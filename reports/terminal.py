@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from .files import write_out
 from .result import Cause, Comparison, Link, Recognised, Section
-from .words import confirmation, link, loading, place, printable, recognised, tally, title
+from .words import carried, confirmation, link, loading, place, printable, recognised, tally, title
 
 # Pieces of text, each plain or with a Rich style. They are never parsed as markup.
 Line: TypeAlias = Sequence[str | tuple[str, str]]
@@ -76,6 +76,9 @@ def _with_the_same_causes(sections: list[Section]) -> Iterable[list[Section]]:
 def closing_lines(result: Comparison) -> Iterator[Line]:
     if result.error:
         yield from ([], [f"  {result.error}"])
+    if result.weights:
+        yield from ([], [f"  {carried(result.weights)}"])
+        yield from ([(f"    {line}", "dim")] for line in result.weights.mapping)
     if result.binding:
         yield from ([], *binding_lines(result.binding))
     for side in result.sides:

@@ -4,7 +4,7 @@ import unicodedata
 
 from ..cases.case import MODEL, PADDED, REGIMES
 from ..cases.forms import FORMS
-from .result import Comparison, Link, Location, Recognised, Section
+from .result import CarriedWeights, Comparison, Link, Location, Recognised, Section
 
 FEATURES = {
     "proj": "there is a projection",
@@ -72,6 +72,18 @@ def link(one: Link) -> str:
     names = " = ".join(dict.fromkeys(filter(None, one.names)))
     only = "" if all(one.names) else f", only in {'A' if one.names[0] else 'B'}"
     return f"{names} [{', '.join(map(str, one.shape))}]{only}"
+
+
+def carried(weights: CarriedWeights) -> str:
+    """The sentence before a mapping of weights."""
+    if weights.asked:
+        return "B ran with A's weights, and not with its own."
+    if weights.verdict == "unpaired":
+        return "The architectures differ: these layers cannot be paired."
+    if weights.verdict == "equivalent":
+        return "The architectures agree: with A's weights, B is equivalent."
+    causes = ", ".join(dict.fromkeys(cause.id for cause in weights.causes)) or "unexplained"
+    return f"The architectures differ: with A's weights, B is still different ({causes})."
 
 
 def recognised(found: Recognised) -> str:

@@ -18,7 +18,7 @@ _NUDGE = 2.0**-20
 _SMOOTH = 1e-9  # a second difference over that nudge, as a share of the output: float32 leaves at least 1e-8
 
 
-def _usual_problem(trial: ModelTrial, regime: str = "typical") -> ModelProblem:
+def usual_problem(trial: ModelTrial, regime: str = "typical") -> ModelProblem:
     return trial.recipe.build(trial.adapted(trial.space.fit(EXPERIMENTS[0], regime=regime, **trial.limits.example)))
 
 
@@ -30,7 +30,7 @@ def with_scales(trial: ModelTrial) -> ModelTrial:
     )
     side, calling = trial.sides[k], trial.callings[k]
     usual = {}
-    for name, array in side.run(Request("run", calling, _usual_problem(trial))).outputs.items():
+    for name, array in side.run(Request("run", calling, usual_problem(trial))).outputs.items():
         rows = np.abs(np.nan_to_num(array.astype(float), posinf=0, neginf=0)).max(axis=-1, initial=0)
         # A single value may be near zero by chance, so it is the largest that counts; but not an outlier.
         usual[name] = float(min(rows.max(initial=0), 4 * np.median(rows[rows > 0]))) if rows.any() else 0.0
@@ -38,8 +38,8 @@ def with_scales(trial: ModelTrial) -> ModelTrial:
     @functools.cache
     def extreme() -> tuple[Mapping[str, float], Mapping[str, float]]:
         zeroed = replace(calling, variant=replace(calling.variant, zeroed=True))
-        blank = side.run(Request("run", zeroed, _usual_problem(trial))).outputs
-        saturated = side.run(Request("run", calling, _usual_problem(trial, "spiky"))).outputs
+        blank = side.run(Request("run", zeroed, usual_problem(trial))).outputs
+        saturated = side.run(Request("run", calling, usual_problem(trial, "spiky"))).outputs
         return {name: largest_in(a) for name, a in blank.items()}, {
             name: largest_in(a) for name, a in saturated.items()
         }
@@ -48,7 +48,7 @@ def with_scales(trial: ModelTrial) -> ModelTrial:
 
 
 def with_gradients_and_float64(trial: ModelTrial) -> ModelTrial:
-    problem, sides = _usual_problem(trial), range(len(trial.sides))
+    problem, sides = usual_problem(trial), range(len(trial.sides))
     may_differentiate = all(side.description.has_gradients for side in trial.sides)
     may_differentiate &= not any(calling.frame for calling in trial.callings)
     wide = all(can_be_widened(trial, side) for side in reversed(sides))
@@ -72,7 +72,7 @@ def with_gradients_and_float64(trial: ModelTrial) -> ModelTrial:
 
 def can_be_widened(trial: ModelTrial, side: int) -> bool:
     """Whether it runs in float64 throughout: no float32 kernel inside it leaves its steps in the output."""
-    calling, problem = trial.callings[side], _usual_problem(trial)
+    calling, problem = trial.callings[side], usual_problem(trial)
     drawn = {one.name for one in problem.inputs if one.is_drawn and not one.domain.complex}
     feeds = tuple(replace(feed, dtype="float64") if feed.source in drawn else feed for feed in calling.feeds)
     calling = replace(calling, feeds=feeds, variant=replace(calling.variant, wide=True))

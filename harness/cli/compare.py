@@ -31,6 +31,7 @@ def compare(
     bind: o.Bind = None,
     state: o.State = None,
     trust: o.Trust = False,
+    weights: o.Weights = None,
     python: o.Python = None,
     json: o.Json = None,
     html: o.Html = None,
@@ -47,7 +48,7 @@ def compare(
     }
     chosen |= {"allow": allow, "strict": strict, "timeout": timeout}
     chosen |= {"scope": scope, "data": data, "bind": bind, "state": state, "trust": trust}
-    chosen |= {"form": form, "padding": padding, "python": python}
+    chosen |= {"form": form, "padding": padding, "python": python, "weights": weights}
     _run(a, b, (json, html, junit), corpus=corpus, inputs=inputs, assume=assume, **chosen)
 
 
@@ -66,13 +67,14 @@ def replay(
     bind: o.Bind = None,
     state: o.State = None,
     trust: o.Trust = False,
+    weights: o.Weights = None,
     python: o.Python = None,
     json: o.Json = None,
     html: o.Html = None,
 ) -> None:
     """Run one case again."""
     chosen: dict[str, object] = {"scope": scope, "data": data, "bind": bind, "state": state, "trust": trust}
-    chosen |= {"form": form, "padding": padding, "python": python}
+    chosen |= {"form": form, "padding": padding, "python": python, "weights": weights}
     _run(a, b, (json, html, None), case=case_id, layout=layout, timeout=timeout, inputs=inputs, assume=assume, **chosen)
 
 

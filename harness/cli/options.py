@@ -38,6 +38,7 @@ Bind = Annotated[
 ]
 State = Annotated[list[str] | None, Option("--state", metavar="OUT=IN", help="Whole models: feed an output back.")]
 Trust = Annotated[bool, Option("--trust", help="Load files that can run code: TorchScript, .pt2, SavedModel.")]
+Weights = Annotated[str | None, Option("--weights", metavar="a", help="Whole models: run B with A's weights.")]
 Pins = Annotated[list[str] | None, Option("--pin", metavar="FIELD=VALUE", help="Fix a field, as in hidden=128.")]
 Allow = Annotated[list[str] | None, Option("--allow", metavar="CAUSE", help="Accept a cause and judge the rest.")]
 Strict = Annotated[bool, Option("--strict", help="Let length 0 and NaN in the padding decide the verdict.")]

@@ -98,6 +98,7 @@ def replay_line(
         "bind": list(settings.bind),
         "scope": settings.scope,
         "trust": settings.trust,
+        "weights": settings.weights,
         "python": list(settings.python),
         **more,
     }

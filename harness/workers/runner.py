@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from ...cases.problem import Outputs, Problem
 from ...implementations.adapter import Adapter, Misbehaved
@@ -126,15 +126,14 @@ class InProcess:
 
 @dataclass(frozen=True)
 class Through:
-    """A runner that changes each problem on its way in, and each reply on its way out."""
+    """A runner that changes each task on its way in, and each reply on its way out."""
 
     runner: Runner
-    going: Callable[[Problem], Problem]
-    coming: Callable[[Reply, Problem], Reply] = lambda reply, problem: reply
-    _waiting: deque[Problem] = field(default_factory=deque)
+    going: Callable[[Any], Task]
+    coming: Callable[[Reply, Any], Reply] = lambda reply, problem: reply
+    _waiting: deque[Task] = field(default_factory=deque)
 
     def submit(self, problem: Task) -> None:
-        assert isinstance(problem, Problem)
         self._waiting.append(problem)
         self.runner.submit(self.going(problem))
 

@@ -128,7 +128,9 @@ class Framework:
     programs: tuple[ProgramFormat, ...] = ()
     advice: Mapping[str, str] = field(default_factory=dict)  # by cause: the fix for a whole model written in it
     as_program: str = ""  # "module:function", from a live object and whether to use inference mode to a `Program`
-    is_model: Callable[[object], bool] = lambda value: False  # for one that has no `live`: whether `as_program` takes it
+    is_model: Callable[[object], bool] = lambda value: (
+        False
+    )  # for one that has no `live`: whether `as_program` takes it
     live: str = ""  # the module of its `LiveObjects`
     holders: Mapping[str, str] = field(default_factory=dict)  # by a package whose classes users extend: its `Holder`
     targets: Mapping[str, Target] = field(default_factory=dict)  # by their name in `convert --to`

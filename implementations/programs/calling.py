@@ -153,10 +153,11 @@ class Pick:
 class Request:
     """What a program's worker is asked for."""
 
-    verb: Literal["run", "call", "tap", "describe", "weights", "layers", "step-forms"]
+    verb: Literal["run", "call", "tap", "describe", "weights", "layers", "weighted-layers", "step-forms"]
     calling: Calling = Calling(())
     problem: ModelProblem | None = None
     values: Mapping[str, Array] = field(default_factory=dict)  # for one bare call, before there is a problem
     gradients: bool = False
     picks: tuple[Pick, ...] = ()
     shake: Shake | None = None
+    weights: str = ""  # a file of other weights for the program, which a worker still finds after a restart

@@ -1,6 +1,8 @@
 """The adapter that answers requests with a program."""
 
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from .program import Program, Tap
 from .stepping import step_forms
 from .streaming import pieces, read, streamed
 
+_KEY = "weight "  # before each name, which NumPy might otherwise take for an option
 _TWIN_BYTES = 250_000_000  # past this, fewer twins are kept, and each meets several shakes of the inputs
 
 
@@ -25,6 +28,7 @@ class Driver:
         self._most_twins = max(2, _TWIN_BYTES // max(self.description.weight_bytes, 1))
         self._versions: dict[tuple[Variant, Shake | None], Program] = {}
         self._settled = False
+        self._with_weights: dict[str, Driver] = {}
 
     def about(self) -> dict[str, str]:
         return self.program.about()
@@ -36,6 +40,8 @@ class Driver:
                 calling.fed(pieces(problem, calling)[0].values if problem else request.values)
             )
             self._settled, self._versions = True, {}
+        if request.weights:
+            return self._holding(request.weights).run(replace(request, weights=""))
         program = self._version(calling.variant, request.shake)
         match request.verb:
             case "describe":
@@ -43,13 +49,17 @@ class Driver:
             case "weights":
                 return program.weights()
             case "layers":
-                return program.find_layers() or Found()
+                with program.fresh():
+                    return program.find_layers() or Found()
             case "call":
                 with program.fresh():
                     return program.run(calling.fed(request.values))
         assert problem is not None
         if request.verb == "step-forms":
             return step_forms(program, problem, calling)
+        if request.verb == "weighted-layers":
+            with program.fresh():
+                return program.weighted_layers(calling.fed(pieces(problem, calling)[0].values))
         if request.verb == "tap":
             return _taps(program, problem, calling)
         if request.shake and request.shake.inputs:
@@ -57,6 +67,13 @@ class Driver:
         if request.gradients:
             return _with_gradients(program, problem, request)
         return carried_out(program, problem, calling)
+
+    def _holding(self, path: str) -> "Driver":
+        if path not in self._with_weights:
+            with np.load(path) as archive:
+                weights = {key.removeprefix(_KEY): archive[key] for key in archive}
+            self._with_weights[path] = Driver(self.program.with_weights(weights))
+        return self._with_weights[path]
 
     def _version(self, variant: Variant, shake: Shake | None) -> Program:
         if shake:
@@ -87,6 +104,12 @@ class Driver:
                 weight = shake(weight, stream)
             changed[name] = weight
         return program.with_weights(changed) if changed else program
+
+
+def save_weights(path: Path, weights: Outputs) -> None:
+    """For `Request.weights`."""
+    arrays: dict[str, Any] = {_KEY + name: array for name, array in weights.items()}
+    np.savez(path, **arrays)
 
 
 def _shaken(problem: ModelProblem, shake: Shake) -> ModelProblem:

@@ -9,6 +9,7 @@ from ...cases.dtypes import Array
 from ...cases.errors import UsageError
 from ...cases.problem import Outputs
 from ..layers.tensors import Found
+from ..weights.record import WeightedLayer
 from .trees import Inputs, Path
 
 # An "operator" is named by the line of the user's code that called it.
@@ -100,6 +101,10 @@ class Program:
     def with_weights(self, weights: Outputs) -> "Program":
         """The same program with other values for some of its `weights`."""
         return self
+
+    def weighted_layers(self, inputs: Inputs) -> tuple[WeightedLayer, ...]:
+        """The layers that hold its `weights`, in the order in which this call uses them; if it can tell."""
+        return ()
 
     def widened(self) -> "Program | None":
         """The same program with every float32 operation in float64, casts and constants too."""

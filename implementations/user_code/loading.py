@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from ...cases.errors import UsageError, unknown
 from ..registry import EXTRAS, framework_of_model, require
@@ -27,7 +28,7 @@ def load_callable(path: str, name: str, guest: str = "") -> Callable[..., object
     if guest:
         return Remote(guest, path, name)
     module = _load(path)
-    value = getattr(module, name, None)
+    value: Any = getattr(module, name, None)
     if not _is_usable(value) and (value is None or holder_type(value) is None):
         own = [key for key, v in vars(module).items() if callable(v) and _is_own(v, module.__name__)]
         raise UsageError(f"{path}: {unknown('function', name, own)}")

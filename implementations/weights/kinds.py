@@ -73,9 +73,11 @@ def loose(piece: Piece, used: bool = True) -> WeightedLayer:
 def gate_blocks(piece: Piece, gates: str) -> dict[str, Piece]:
     """By gate, the equal blocks along the piece's last axis."""
     size = piece.shape[-1] // len(gates)
-    stored_axis = 0 if piece.axes == TRANSPOSED else len(piece.tensor.shape) - 1
-    before = (*piece.index, slice(None))[:stored_axis]
-    return {gate: replace(piece, index=(*before, slice(k * size, (k + 1) * size))) for k, gate in enumerate(gates)}
+    stored_axis = len(piece.tensor.shape) - (2 if piece.axes == TRANSPOSED else 1)
+    *before, own = (*piece.index, slice(None), slice(None))[: stored_axis + 1]
+    first = getattr(own, "start", None) or 0
+    starts = range(first, first + piece.shape[-1], size)
+    return {gate: replace(piece, index=(*before, slice(start, start + size))) for gate, start in zip(gates, starts)}
 
 
 def recurrent(

@@ -9,6 +9,7 @@ from ...cases.dtypes import SMALLEST_NORMAL, UNIT_ROUNDOFF, Array
 
 _SAMPLES = 4096
 _FEWEST = 8  # distinct values; fewer are found in a larger tensor by chance
+_RELATED = 0.9  # a correlation
 _ROUNDINGS = 4  # of float32, which an exporter's own arithmetic may add
 
 
@@ -97,3 +98,26 @@ def is_among(array: Array, pool: Array) -> Array:
     if not pool.size:
         return np.zeros(array.shape, bool)
     return np.asarray(pool[np.searchsorted(pool, array).clip(0, pool.size - 1)] == array)
+
+
+def are_unrelated(a: Mapping[str, Array], b: Mapping[str, Array]) -> bool:
+    """Whether most of B's matrices are no copy of A's values in any order, nor near one of A's matrices."""
+    matrices = [array for array in b.values() if array.ndim > 1 and array.size > 2 and array.min() != array.max()]
+    if not a or not matrices:
+        return False
+    pool = pooled(a)
+    related = [is_among(matrix, pool).mean() > 0.5 or _is_near_one(matrix, a) for matrix in matrices]
+    return 2 * sum(related) < len(related)
+
+
+def _is_near_one(matrix: Array, others: Mapping[str, Array]) -> bool:
+    """As after rounding or further training. Sorted values show that too where the gates have been reordered."""
+    for other in others.values():
+        if other.size == matrix.size and same_values(matrix, other, precision_between(matrix, other)):
+            return True
+        step = 1 + matrix.size // _SAMPLES
+        for view in transpositions(other, matrix):
+            with np.errstate(all="ignore"):
+                if abs(np.corrcoef(view.flat[::step], matrix.flat[::step])[0, 1]) > _RELATED:
+                    return True
+    return False

@@ -1,5 +1,6 @@
 """A's weights, gradients and updates in B's names and layout."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -92,6 +93,12 @@ class WeightMapping:
 
     def only_in_a(self) -> tuple[str, ...]:
         return self.reversed().only_in_b()
+
+    def shared_in_b(self) -> list[str]:
+        """B's tensors that play two parts, and so cannot be given the values of both."""
+        pieces = [piece for _, _, target in self._roles() for piece in target.pieces if not piece.index]
+        counts = Counter(piece.tensor.name for piece in pieces)
+        return [name for name, count in counts.items() if count > 1]
 
     def doubled_biases(self) -> list[tuple[str, ...]]:
         """The groups of B's tensors that are added where A has one trainable bias. Frozen ones are left out."""

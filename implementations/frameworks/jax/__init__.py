@@ -58,7 +58,11 @@ FRAMEWORK = Framework(
     "JAX",
     extras={"jax": "jax", "flax": "jax", "equinox": "equinox", "haiku": "haiku"},
     entries=_ENTRIES,
-    arrays={"jax": Arrays(r"\b(jax|jnp|jaxlib)\b", ".frameworks.jax.arrays:call_function", ".frameworks.jax.program:JaxProgram")},
+    arrays={
+        "jax": Arrays(
+            r"\b(jax|jnp|jaxlib)\b", ".frameworks.jax.arrays:call_function", ".frameworks.jax.program:JaxProgram"
+        )
+    },
     as_program=".frameworks.jax.program:JaxProgram",
     is_model=is_model,
     holders={

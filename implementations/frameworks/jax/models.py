@@ -133,7 +133,7 @@ def _collections(variables: Mapping[str, Any]) -> dict[str, Any]:
 
 def _linen(module: Any, variables: Mapping[str, Any]) -> JaxModel:
     statistics = _floats({"batch_stats": variables.get("batch_stats", {})})
-    names = _floats(variables["params"] if "params" in variables else {}) | statistics
+    names = _floats(variables.get("params", {})) | statistics
     return JaxModel("flax", variables, module.clone().bind, names, frozenset(statistics))
 
 

@@ -166,7 +166,9 @@ class JaxProgram(PythonProgram):
             return result, self._model.after(model) if self._model.after else None
 
         # Of a container only the type counts, and the arrays are in the tree.
-        layout = [(path, node if is_leaf and not is_array(node) else type(node)) for path, node, is_leaf in nodes(inputs)]
+        layout = [
+            (path, node if is_leaf and not is_array(node) else type(node)) for path, node, is_leaf in nodes(inputs)
+        ]
         return (method, self._one_example, repr(layout)), function, (self._tree, arrays, others)
 
     def _traced(self, key: Hashable, function: Callable[[Any], Any], tree: Any) -> Traced | None:

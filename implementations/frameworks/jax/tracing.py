@@ -28,7 +28,7 @@ def arrays_in(tree: Any) -> list[Any]:
 def signature(tree: Any) -> Hashable:
     """Trees that have the same can share a trace."""
     leaves, structure = jax.tree.flatten(tree)
-    return structure, *((leaf.shape, leaf.dtype) if is_array(leaf) else (type(leaf), leaf) for leaf in leaves)
+    return structure, tuple((leaf.shape, leaf.dtype) if is_array(leaf) else (type(leaf), leaf) for leaf in leaves)
 
 
 class Traced:
@@ -61,7 +61,9 @@ class Traced:
                 return closed, shapes
         except TypeError:
             pass
-        return self._trace([jax.numpy.zeros(one.shape, np.float32) if one.dtype == np.float64 else one for one in arrays])
+        return self._trace(
+            [jax.numpy.zeros(one.shape, np.float32) if one.dtype == np.float64 else one for one in arrays]
+        )
 
     def _compiled(self, function: Callable[..., Any]) -> Any:
         return function if self._is_long else jax.jit(function, **quick_options())

@@ -15,11 +15,13 @@ from ...layers.tensors import Found, first_sentence
 from ...programs.program import Description, Program, Tap, TensorSpec, Unloadable
 from ...programs.python import call, parameters
 from ...programs.trees import Inputs, as_array, as_outputs, dotted, flattened, mapped, nodes
+from ...weights.record import WeightedLayer
 from . import live
 from .calls import directions_of
 from .file import read_config
 from .runtime import Keras
 from .variables import named_variables
+from .weights import weighted_layers
 from .writer import named_for_keras
 
 
@@ -135,6 +137,9 @@ class KerasProgram(Program):
         changed = copy.copy(self)
         changed._lent = self._lent | weights
         return changed
+
+    def weighted_layers(self, inputs: Inputs) -> tuple[WeightedLayer, ...]:
+        return weighted_layers(self._model, lambda: self._call(mapped(self._tensor, inputs)))
 
     @contextlib.contextmanager
     def fresh(self) -> Iterator[None]:

@@ -13,9 +13,11 @@ from ....cases.problem import Outputs
 from ...layers.tensors import Found
 from ...programs.program import Description, Program, Tap, TensorSpec
 from ...programs.trees import Inputs, as_outputs
+from ...weights.record import WeightedLayer
 from .file import read_proto, written_by_convert
 from .quantisation import HALVES, precision_of, with_unsigned_weights
 from .tensors import graphs, load_whole, stored
+from .weights import weighted_layers
 
 _RECURRENT = ("LSTM", "GRU", "RNN")
 _LOOPS = (*_RECURRENT, "DynamicQuantizeLSTM", "Loop", "Scan")
@@ -104,6 +106,9 @@ class OnnxProgram(Program):
                 values = np.asarray(weights[name], helper.tensor_dtype_to_np_dtype(tensor.data_type))
                 tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
         return OnnxProgram(model, self._runtime)
+
+    def weighted_layers(self, inputs: Inputs) -> tuple[WeightedLayer, ...]:
+        return weighted_layers(self._model, {name: tuple(one.dims) for name, one in _floating(self._model).items()})
 
     def unsaturated(self) -> Program | None:
         model = with_unsigned_weights(self._model)

@@ -14,11 +14,13 @@ from ...layers.tensors import Found
 from ...programs.program import Description, Program, Tap
 from ...programs.python import PythonProgram
 from ...programs.trees import Inputs, as_array, flattened, mapped
+from ...weights.record import WeightedLayer
 from . import live
 from .closures import held_by
 from .devices import device_name, differentiable, may_use_tf32
 from .operators import NarrowTypes, in_float64
 from .taps import recording
+from .weights import weighted_layers
 
 _WIDTHS = ("input_size", "in_features", "in_channels", "num_features")
 
@@ -81,6 +83,9 @@ class TorchProgram(PythonProgram):
         own, changed = self._tensors(), copy.copy(self)
         changed._lent = self._lent | {name: torch.tensor(array).to(own[name]) for name, array in weights.items()}
         return changed
+
+    def weighted_layers(self, inputs: Inputs) -> tuple[WeightedLayer, ...]:
+        return weighted_layers(self.module, lambda: self.returned(inputs))
 
     def widened(self) -> Program | None:
         return super().widened() if self._device.type == "cpu" else None

@@ -38,6 +38,10 @@ class _Saved(TorchProgram):
         both = any(name.endswith("_reverse") for name in weights)
         return replace(super().describe(), tables=tuple(tables), bidirectional=both, exported=True)
 
+    def weighted_layers(self, inputs: Inputs) -> tuple[()]:
+        """Saved code no longer says which kind of layer holds a tensor."""
+        return ()
+
     def widened(self) -> None:
         """Its types are part of what was saved."""
 
