@@ -20,13 +20,15 @@ from ..implementations.weights.pairing import pair_layers
 from ..implementations.weights.record import WeightedLayer
 from ..reports.result import CarriedWeights, Cause, Comparison, Section
 from .binding.abilities import usual_problem
+from .binding.probe import Obstacle
 from .diagnosis.causes import plain_cause
 from .judging.models.trial import ModelTrial
+from .planning.models import plan_whole
 from .planning.plan import Plan
 from .planning.routes import plan_programs
 from .settings import Settings
 from .sides.kinds import open_pair
-from .sides.side import Side
+from .sides.side import Side, told_apart
 from .workers.runner import Through
 
 Run = Callable[[Plan, Settings], Comparison]
@@ -71,13 +73,15 @@ class _Carried:
 
 def with_weights_of_a(specs: Sequence[object], settings: Settings, opened: ExitStack, run: Run) -> Comparison:
     # Both first run as they are, which shows how they are called and in which order they use their layers.
-    as_they_are = replace(settings, scope="whole", case=None)
+    as_they_are = replace(settings, scope="whole", case=None, pins={})
     pair = open_pair(specs, as_they_are, opened)
     if why := next((one.why_not_whole for one in pair if one.kind != "program" or one.why_not_whole), None):
         raise UsageError(f"--weights a is for two models that can run. {why}")
-    plan = plan_programs([one.side for one in pair], as_they_are, opened)
-    if not isinstance(trial := plan.trials[0], ModelTrial):
-        raise UsageError(f"--weights a is for two models that can run. {plan.partial}")
+    plan = plan_whole(told_apart([one.side for one in pair if one.side]), as_they_are)
+    if isinstance(plan, Obstacle):
+        raise UsageError(plan.reason)
+    trial = plan.trials[0]
+    assert isinstance(trial, ModelTrial)
     carried = _carried(trial, [trial.weights_of(0), trial.weights_of(1)], opened)
     result = run(plan_programs(carried.sides, settings, opened), settings)
     return structs.replace(result, weights=carried.record(True, result))

@@ -134,7 +134,7 @@ def original():
 
     layers = keras.layers
     rnn = layers.GRU(6, reset_after=RESET_AFTER, return_sequences=True, bias_initializer="normal")
-    return keras.Sequential([keras.Input((None, 5)), rnn, layers.Dense(2, name="<b>head")])
+    return keras.Sequential([keras.Input((None, 5)), rnn, layers.Dense(2, name="head")])
 
 
 def port():
@@ -143,10 +143,11 @@ def port():
     class Net(nn.Module):
         def __init__(self):
             super().__init__()
-            self.out, self.gru = nn.Linear(6, 2), nn.GRU(5, 6, batch_first=True)
+            self.add_module("<b>out", nn.Linear(6, 2))
+            self.gru = nn.GRU(5, 6, batch_first=True)
 
         def forward(self, x):
-            return self.out(self.gru(x)[0])
+            return getattr(self, "<b>out")(self.gru(x)[0])
 
     return Net()
 """
@@ -160,5 +161,5 @@ def test_the_command_holds_a_torch_model_to_a_keras_one(cli, tmp_path, reset_aft
     done = cli("compare", "sides.py:original", "sides.py:port", "--weights", "a", "--cases", "20", *files)
     result = json.loads((tmp_path / "r.json").read_text())
     assert (done.returncode, [cause["id"] for cause in result["causes"]]) == (len(causes), causes), done.stdout
-    assert result["weights"]["tensors"]["out.bias"] == ["sequential/<b>head/bias"]
-    assert "&lt;b&gt;head (dense 6→2)" in (tmp_path / "r.html").read_text()
+    assert result["weights"]["tensors"]["<b>out.bias"] == ["sequential/head/bias"]
+    assert "→ &lt;b&gt;out" in (tmp_path / "r.html").read_text()
