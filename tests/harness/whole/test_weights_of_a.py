@@ -118,7 +118,12 @@ def test_an_onnx_file_gives_weights_and_takes_them(tmp_path):
 @pytest.mark.thorough
 @pytest.mark.parametrize(
     ("a", "b"),
-    [("in_torch", "linen_pair"), ("haiku_pair", "nnx_module"), ("equinox_module", "in_torch_with_gru"), ("in_torch", "linen_closure")],
+    [
+        ("in_torch", "linen_pair"),
+        ("haiku_pair", "nnx_module"),
+        ("equinox_module", "in_torch_with_gru"),
+        ("in_torch", "linen_closure"),
+    ],
 )
 def test_the_models_of_jax_give_weights_and_take_them(a, b):
     import in_jax
