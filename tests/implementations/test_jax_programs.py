@@ -114,8 +114,9 @@ def test_each_shape_is_traced_once_whatever_the_weights():
         return {"z": x * weights["scale"], "a": x}
 
     program = JaxProgram(functools.partial(model, {"scale": jnp.ones(4)})).settled(INPUTS)
+    calls.clear()
     outputs = [program.with_weights({"scale": np.full(4, k)}).run(INPUTS) for k in (2.0, 3.0)]
-    assert len(calls) == 1 and list(outputs[0]) == ["z", "a"]
+    assert not calls and list(outputs[0]) == ["z", "a"]
     np.testing.assert_array_equal(outputs[1]["z"], 3 * X)
 
 
