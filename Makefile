@@ -11,7 +11,7 @@ CUDNN := build/cudnn/nvidia/cudnn/lib/libcudnn.so.9
 CUDNN_LEGACY := build/cudnn8/nvidia/cudnn/lib/libcudnn.so.8
 
 .PHONY: demo test lint matrix docs system test-thorough test-cudnn test-models test-install test-oldest test-tf1
-.PHONY: gpu gpu-kit gpu-rehearsal
+.PHONY: test-recurrences gpu gpu-kit gpu-rehearsal
 .PHONY: bench bench-calibration bench-diagnosis bench-flakiness bench-whole
 
 demo: .venv/installed
@@ -70,6 +70,14 @@ test-cudnn: .venv/installed $(CUDNN) $(CUDNN_LEGACY)
 
 test-models: .venv/installed
 	$(BIN)/python -m pytest -m fetched
+
+# Without their dependencies, which would bring a second torch and kernels for a GPU.
+build/recurrences/installed: tests/recurrences.txt | .venv/installed
+	$(INSTALL) --upgrade --no-deps --target $(@D) --requirement $<
+	touch $@
+
+test-recurrences: build/recurrences/installed
+	HF_HUB_OFFLINE=1 $(BIN)/python -m pytest -m recurrences -o pythonpath='tests build/recurrences' tests/harness/whole
 
 test-install: .venv/installed
 	$(BIN)/python -m pytest -m install tests/test_install.py

@@ -38,18 +38,20 @@ def mlstm_stack():
     return _random(xLSTMBlockStack(xLSTMBlockStackConfig(block, context_length=64, num_blocks=1, embedding_dim=8)))
 
 
-def transformers_mamba():
+def transformers_mamba(use_cache=True):
     from transformers import MambaConfig, MambaForCausalLM
 
     torch.manual_seed(0)
-    return _random(MambaForCausalLM(MambaConfig(vocab_size=30, hidden_size=8, state_size=4, num_hidden_layers=2)))
+    config = MambaConfig(vocab_size=30, hidden_size=8, state_size=4, num_hidden_layers=2, use_cache=use_cache)
+    return _random(MambaForCausalLM(config))
 
 
-def transformers_rwkv():
+def transformers_rwkv(use_cache=True):
     from transformers import RwkvConfig, RwkvForCausalLM
 
     torch.manual_seed(0)
-    return _random(RwkvForCausalLM(RwkvConfig(vocab_size=30, hidden_size=8, num_hidden_layers=2)))
+    config = RwkvConfig(vocab_size=30, hidden_size=8, num_hidden_layers=2, use_cache=use_cache)
+    return _random(RwkvForCausalLM(config))
 
 
 def in_fla(operator, name):

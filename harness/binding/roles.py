@@ -39,6 +39,9 @@ def find_layout(example: Example, groups: list[Group], states: Collection[str], 
     else:
         batch = _batch_by_trying(example, groups, main, free)
     others = [axis for axis in free if axis != batch]
+    if len(shape) > 3 and len(others) > 1:
+        # Heads may come before the steps.
+        others = [axis for axis in others if _moves_neighbours(example, groups, main, axis)] or others
     if layout == "time-major":
         time: int | None = 0
     elif STEPS in named and named[STEPS] != batch:
@@ -120,6 +123,16 @@ def _is_batch(example: Example, groups: list[Group], main: Slot, axis: int, stri
     turned = values | {name: np.flip(values[name], place) for name, place in group or [(main.name, axis)]}
     after = example.probe.outputs(turned)
     return bool(moved_values(before, after)) and all(_is_turned(before[name], after[name]) for name in after)
+
+
+def _moves_neighbours(example: Example, groups: list[Group], main: Slot, axis: int) -> bool:
+    """Whether a change at the start of that axis, in every input that has it, moves outputs further along."""
+    values = dict(example.values)
+    size = values[main.name].shape[axis]
+    for name, place in next((group for group in groups if (main.name, axis) in group), [(main.name, axis)]):
+        values[name] = np.where(_first(values[name], place), varied(values[name], 2), values[name])
+    moved = moved_values(example.outputs, example.probe.outputs(values))
+    return size > 1 and not all(_only_first_row(one, size) for one in moved)
 
 
 def _first(array: Array, axis: int) -> Array:

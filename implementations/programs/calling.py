@@ -84,6 +84,8 @@ class StepForm:
     flag: str = ""  # a parameter that makes it return its state
     start: str = ""  # a method that makes the first state, if that is not None
     without_time_axis: bool = False
+    windows: bool = False  # the first state is `empty_windows` of the program
+    blanked: int | None = None  # the place of one of the state's arrays, which is set to zeros before each call
     prefix: "StepForm | None" = None  # the call that takes the first piece, and hands on its state
     crossed: bool = False  # the state's parts are fed back in the other order
 

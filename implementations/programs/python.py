@@ -71,6 +71,10 @@ class PythonProgram(Program):
         with self.calling(taps):
             return call(function, parameters(function) if method else self.inputs, arguments)
 
+    def empty_windows(self, batch: int) -> list[Any]:
+        """For each of its convolutions over time, zeros for the earlier steps that it reads."""
+        return []
+
     def run(self, inputs: Inputs) -> Outputs:
         return as_outputs(self.returned(inputs))
 

@@ -49,6 +49,8 @@ class Stepper(Program):
         form = self._form if self._started else self._form.prefix or self._form
         if not self._started or self._calling.forgets:
             self._state = self._first_state(form)
+        elif form.blanked is not None:
+            _blank(self._state, form.blanked)
         self._started = True
         self.result = self._program.returned(
             self._arguments(inputs, form), form.method, taps, **{form.state: self._state}
@@ -57,6 +59,9 @@ class Stepper(Program):
         return self._outputs(form)
 
     def _first_state(self, form: StepForm) -> Any:
+        if form.windows:
+            # As the ports of Mamba have it, which leave the first cache to their callers.
+            return [(None, window) for window in self._program.empty_windows(self._batch)]
         if not form.start:
             return None
         required = _required(getattr(self._program.function, form.start))
@@ -85,6 +90,12 @@ class Stepper(Program):
         if form.without_time_axis and main.axes.time is not None:
             outputs[main.name] = np.expand_dims(outputs[main.name], main.axes.time)
         return outputs
+
+
+def _blank(state: Any, place: int) -> None:
+    """In place, since the state may be any object."""
+    arrays = [leaf for _, leaf in flattened(state) if "float" in str(getattr(leaf, "dtype", ""))]
+    arrays[place] *= 0
 
 
 def _required(method: Any) -> list[str]:
@@ -150,6 +161,9 @@ def _candidates(program: PythonProgram, method: str, inputs: Inputs) -> Iterator
     for state, flag, start, squeeze in itertools.product(states, (*flags, ""), ("", *starts), squeezes):
         if state != flag:
             yield StepForm(method, state, (), flag, start, squeeze)
+    if method and program.empty_windows(1):
+        for state, squeeze in itertools.product(states, squeezes):
+            yield StepForm(method, state, (), without_time_axis=squeeze, windows=True)
 
 
 def _picks(result: Any, form: StepForm) -> Iterator[tuple[str | int, ...]]:

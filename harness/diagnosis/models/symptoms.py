@@ -19,6 +19,8 @@ from ...judging.models.trial import ModelTrial
 from ...judging.shaking import largest_in
 from .suspect import cause_of
 
+_MOST_PARTS = 4  # of a cache; those of further layers are like the first's
+
 
 def taps_of(trial: ModelTrial, side: int, case: Case) -> list[Tap]:
     found = trial.sides[side].run(Request("tap", trial.callings_for(case)[side], trial.recipe.build(case))).found
@@ -129,7 +131,7 @@ def ignores_state(trial: ModelTrial, side: int) -> Cause | None:
     own = against_itself(trial, side, "plain").limited(any_frame=False)
     if calling.form:
         if not holds(replace(own, callings=(calling, replace(calling, forgets=True)))):
-            return None
+            return _ignores_a_part(trial, side)
         ignored = [calling.form.state]
     elif not calling.frame or trial.space.pins.get("steps") == 1:
         ignored = _given_in_vain(trial, side)
@@ -147,6 +149,24 @@ def ignores_state(trial: ModelTrial, side: int) -> Cause | None:
         return cause_of(trial, side, "initial-state-ignored", value=[], summary=summary, fix=fix)
     summary = f"gives the same results whatever it is given as {' and '.join(ignored)}"
     return cause_of(trial, side, "initial-state-ignored", value=ignored, summary=summary) if ignored else None
+
+
+def _ignores_a_part(trial: ModelTrial, side: int) -> Cause | None:
+    """One of the cache's arrays counts for a single step, and not where a call has several."""
+    calling, form = trial.callings[side], trial.callings[side].form
+    if form is None or form.method or not trial.limits.any_frame:
+        return None
+    own = against_itself(trial, side, "plain").limited(any_frame=False)
+
+    def is_ignored(place: int, frame: int) -> bool | None:
+        plain = replace(calling, frame=frame)
+        return holds(replace(own, callings=(plain, replace(plain, form=replace(form, blanked=place)))))
+
+    if not any(is_ignored(place, 3) and is_ignored(place, 1) is False for place in range(_MOST_PARTS)):
+        return None
+    summary = f"ignores a part of what it is given as {form.state}, unless the call has just one step"
+    fix = "start the scan over several steps from the cached state, as the code for one step does"
+    return cause_of(trial, side, "initial-state-ignored", value=[form.state], summary=summary, fix=fix)
 
 
 def _given_in_vain(trial: ModelTrial, side: int) -> list[str]:

@@ -103,6 +103,10 @@ class TorchProgram(PythonProgram):
             return tensor.to(torch.promote_types(tensor.dtype, torch.float64))
         return tensor
 
+    def empty_windows(self, batch: int) -> list[Any]:
+        convolutions = [part for part in self.module.modules() if isinstance(part, torch.nn.Conv1d)]
+        return [one.weight.new_zeros(batch, one.in_channels, one.kernel_size[0] - 1) for one in convolutions]
+
     @contextlib.contextmanager
     def calling(self, taps: list[Tap] | None = None) -> Iterator[None]:
         with contextlib.ExitStack() as modes:
