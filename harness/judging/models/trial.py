@@ -15,7 +15,7 @@ from ....implementations.programs.calling import Calling, Pick, Request
 from ..trial import Trial
 from .limits import Limits
 
-_FRAMES = (1, 3, 0)  # steps in a call, by the case's seed, where a streaming model takes any number
+_FRAMES = (1, 3, 0)  # steps in a call, by the case's seed, where a streaming model takes any number; 0 is half
 _SEQUEL_CASES = 30
 _UNKIND = 19  # the generator's fixed cases, which come first
 
@@ -106,7 +106,7 @@ class ModelTrial(Trial):
         callings = []
         for side, calling in zip(self.sides, self.callings):
             if self.limits.any_frame and calling.frame:
-                calling = replace(calling, frame=_FRAMES[case.seed % len(_FRAMES)] or case.steps)
+                calling = replace(calling, frame=_FRAMES[case.seed % len(_FRAMES)] or (case.steps + 1) // 2)
             if calling.form and calling.form.prefix:
                 calling = replace(calling, first_frame=1 + case.seed % case.steps)
             if case.twice and not (self.whose or side.description.holds_state):

@@ -46,16 +46,16 @@ class WithCache(_Convolved):
         return y, (window[..., -2:].clone(), y[:, -1].clone())
 
 
-@pytest.mark.parametrize(("faulty", "status"), [(False, "holds"), (True, "fails")])
-def test_a_step_that_needs_a_first_cache_is_held_to_forward(faulty, status):
+@pytest.mark.parametrize("faulty", [False, True])
+def test_a_step_that_needs_a_first_cache_is_held_to_forward(faulty):
     result = check(WithoutFirstCache(faulty), data=X, cases=10)
-    assert {one.name: one.status for one in result.properties}["streams"] == status
+    assert {one.name: one.holds for one in result.properties}["streams"] is (not faulty)
 
 
 @pytest.mark.parametrize(("faulty", "causes"), [(False, []), (True, ["initial-state-ignored"])])
 def test_a_part_of_a_cache_that_only_single_steps_read_is_named(faulty, causes):
     result = check(WithCache(faulty), data=X, cases=10)
-    assert [cause.id for cause in result.causes] == causes and bool(result) != faulty
+    assert [cause.id for cause in result.causes] == causes and bool(result) != faulty, result
 
 
 def test_heads_may_come_before_the_steps():

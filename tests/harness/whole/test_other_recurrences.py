@@ -19,8 +19,8 @@ DELTA = {"q": Q, "k": functional.normalize(K, dim=-1), "v": V, "beta": GATE.sigm
 GATED = {name: a.transpose(1, 2)[:, :20] for name, a in (DELTA | {"g": functional.logsigmoid(OTHER_GATE + 3)}).items()}
 
 
-def statuses(result):
-    return {one.name: one.status for one in result.properties}
+def holding(result):
+    return {one.name: one.holds for one in result.properties}
 
 
 def test_mambapys_parallel_scan_is_its_loop():
@@ -32,13 +32,15 @@ def test_mambapys_parallel_scan_is_its_loop():
 @pytest.mark.parametrize("build", [built.mamba, built.min_gru, built.mlstm_stack])
 def test_the_stepwise_form_is_the_whole_one(build):
     result = check(build(), data=X)
-    assert result and statuses(result)["streams"] == "holds", result
+    assert result and holding(result)["streams"], result
 
 
 def test_xlstms_chunks_are_its_parallel_form():
     from xlstm.blocks.mlstm.backends import chunkwise_simple, parallel_stabilized_simple
 
-    result = compare(parallel_stabilized_simple, chunkwise_simple, data=(Q, K, V, GATE[..., None], OTHER_GATE[..., None] + 3))
+    result = compare(
+        parallel_stabilized_simple, chunkwise_simple, data=(Q, K, V, GATE[..., None], OTHER_GATE[..., None] + 3)
+    )
     assert result.equivalent, result
     assert "steps other than a multiple of 64" in result.sections[0].not_covered
 
@@ -74,7 +76,7 @@ def test_transformers_mamba_starts_several_steps_from_zeros_whatever_its_cache_h
     model = built.transformers_mamba()
     result = check(model, data={"input_ids": IDS})
     assert [cause.id for cause in result.causes] == ["initial-state-ignored"], result
-    assert [name for name, status in statuses(result).items() if status == "fails"] == ["streams"]
+    assert [name for name, holds in holding(result).items() if holds is False] == ["streams"]
 
     # The same, without the harness.
     whole = model.double()(IDS).logits.detach()
@@ -88,11 +90,11 @@ def test_transformers_rwkv_mixes_the_rows_of_a_single_step():
     model = built.transformers_rwkv()
     result = check(model, data={"input_ids": IDS})
     assert [cause.id for cause in result.causes] == ["batch-leak"], result
-    assert result.smallest_case.steps == 1 and statuses(result)["streams"] == "holds"
+    assert result.smallest_case.steps == 1 and holding(result)["streams"]
     assert model(IDS[:, :1]).logits.shape == (2, 2, 30)
 
 
 @pytest.mark.parametrize("build", [built.transformers_mamba, built.transformers_rwkv])
 def test_transformers_models_are_right_without_their_cache(build):
     result = check(build(use_cache=False), data={"input_ids": IDS})
-    assert [statuses(result)[name] for name in ("repeatable", "batch-independent", "any-size")] == ["holds"] * 3, result
+    assert [holding(result)[name] for name in ("repeatable", "batch-independent", "any-size")] == [True] * 3, result
