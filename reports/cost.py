@@ -36,6 +36,7 @@ class Moved(msgspec.Struct, frozen=True, kw_only=True):
     a: Number
     b: Number
     flipped: bool
+    name: str = ""  # of its file, if it has one of its own
 
 
 class Shift(msgspec.Struct, frozen=True, kw_only=True):

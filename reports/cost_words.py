@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 
-from .cost import Change, Cost, Scoring
+from .cost import Change, Cost, Scoring, Shift
 from .result import Number
 from .terminal import STYLES, Line, columns, section_lines
-from .words import counted, tally
+from .words import counted, output, tally
 
 _TITLES = {"auc": "AUC", "accuracy": "Accuracy", "mse": "Mean squared error"}
 
@@ -28,11 +28,21 @@ def _measurable(run: Scoring, baseline: Scoring) -> bool:
     return not float(run.difference.low) <= 0 <= float(run.difference.high)
 
 
+def _correlation(shift: Shift) -> str:
+    return "none" if shift.correlation is None else f"{shift.correlation:.6f}".replace("-", "−")
+
+
+def _shifted(shift: Shift) -> str:
+    mean, largest = _figure(shift.mean, "mse"), _figure(shift.largest, "mse")
+    return f"With B, {output(shift.output)} shifts by {mean} on average, and by {largest} at most"
+
+
 def headline(cost: Cost) -> str:
     a, b = cost.runs[:2]
     flips = f"{b.flipped:.1%} of predictions flip" if b.flipped else "no prediction flips"
     if a.metric is None:
-        return f"With B, {flips}"
+        scored = [shift for shift in cost.shifts if shift.output == cost.output]
+        return _shifted(scored[0]) if scored else f"With B, {flips}"
     title, before, after = _TITLES.get(a.metric, a.metric), _figure(a.value, a.metric), _figure(b.value, b.metric)
     if not _measurable(b, a):
         but = f", but {flips}" if b.flipped and not cost.comparison.equivalent else ""
@@ -41,7 +51,21 @@ def headline(cost: Cost) -> str:
     return f"{title} {verb} from {before} to {after} when B replaces A"
 
 
-def table(cost: Cost) -> list[list[str]]:
+def tables(cost: Cost) -> list[list[list[str]]]:
+    """Each has its headings, and then its rows."""
+    return [rows for rows in (_runs(cost), _shifts(cost), _moved(cost)) if rows]
+
+
+def _shifts(cost: Cost) -> list[list[str]]:
+    rows = [["B against A", "mean shift", "largest shift", "correlation"]]
+    for shift in cost.shifts:
+        rows.append(
+            [output(shift.output), _figure(shift.mean, "mse"), _figure(shift.largest, "mse"), _correlation(shift)]
+        )
+    return rows if cost.shifts else []
+
+
+def _runs(cost: Cost) -> list[list[str]]:
     """The headings, and a row for each model."""
     metric = cost.runs[0].metric
     rows = [["", f"{_TITLES.get(metric or '', '')} (95% interval)", "against A", "flipped"]]
@@ -54,9 +78,9 @@ def table(cost: Cost) -> list[list[str]]:
     return [[cell for cell, kept in zip(row, filled) if kept] for row in rows]
 
 
-def moved(cost: Cost) -> list[list[str]]:
-    rows = [[f"example {one.example}", _figure(one.a, "mse"), _figure(one.b, "mse")] for one in cost.moved]
-    return [["moved most", f"{cost.output} in A", "in B"], *rows] if rows else []
+def _moved(cost: Cost) -> list[list[str]]:
+    rows = [[one.name or f"example {one.example}", _figure(one.a, "mse"), _figure(one.b, "mse")] for one in cost.moved]
+    return [["moved most", f"{output(cost.output)} in A", "in B"], *rows] if rows else []
 
 
 def recovery(cost: Cost) -> str:
@@ -71,7 +95,7 @@ def recovery(cost: Cost) -> str:
 
 def remarks(cost: Cost) -> list[str]:
     flips = f" A prediction flips when {cost.flip_rule}." if cost.flip_rule else ""
-    unlabelled = [] if cost.runs[0].metric else ["For a metric, add an array named labels to the data."]
+    unlabelled = [] if cost.runs[0].metric else ["For a metric, add labels to the data, or --data labels=FILE."]
     scored = f"{counted(cost.examples, 'example')} from {cost.data}, in batches of {cost.batch:,}.{flips}"
     return [scored, *unlabelled, *cost.notes]
 
@@ -79,7 +103,9 @@ def remarks(cost: Cost) -> list[str]:
 def cost_lines(cost: Cost) -> Iterator[Line]:
     comparison = cost.comparison
     yield [(comparison.headline.upper(), STYLES[comparison.verdict]), "  ", (headline(cost), "bold")]
-    for rows in filter(None, (table(cost), moved(cost))):
+    if cost.reading:
+        yield [f"  {cost.reading}"]
+    for rows in tables(cost):
         yield []
         yield from ([(text, "" if k else "dim")] for k, text in enumerate(columns(rows)))
     for section in comparison.sections:

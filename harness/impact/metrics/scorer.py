@@ -7,6 +7,7 @@ import numpy as np
 
 from ....cases.dtypes import Array
 from ....cases.errors import UsageError, one_of
+from ....reports import words
 from ....reports.cost import Change, Moved, Scoring, Shift
 from ....reports.result import number
 from .candidates import possible_tasks
@@ -226,7 +227,8 @@ def _reading(marks: Marks) -> str:
     metric = _TITLES[task.metric]
     if task.columns > 1 and task.metric == "auc":
         metric = "AUC, averaged over the answers that have both classes,"
-    text = f"The {metric} is that of {task.output.name} against {labels.name}, read as {task.reading(labels)}."
+    text = f"The {metric} is that of {words.output(task.output.name)} against {labels.name}, "
+    text += f"read as {task.reading(labels)}."
     marked = " or ".join(f"{mark:g}" for mark in task.ignored) or "NaN"
     reasons = {
         "padding": "outside the lengths or the mask",

@@ -7,6 +7,7 @@ import numpy as np
 
 from ....cases.dtypes import Array
 from ....cases.errors import UsageError, one_of
+from ....reports import words
 from .labels import Labels
 
 METRICS = ("auc", "accuracy", "mse")
@@ -104,7 +105,7 @@ class Task:
         return np.zeros(self.places(output).shape)
 
     def flip_rule(self) -> str:
-        name = self.output.name
+        name = words.output(self.output.name)
         if self.kind == "largest":
             return f"the largest of the {self.output.shape[self.axis]:,} values of {name} changes its place"
         return {"yes-no": f"{name} crosses {self.cut:g}", "class": f"{name} changes", "number": ""}[self.kind]
