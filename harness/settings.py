@@ -10,7 +10,7 @@ from ..cases.dtypes import DTYPES
 from ..cases.errors import UsageError, one_of
 from ..cases.space import Pins, parse_pins
 from ..implementations.conventions.catalogue import CAUSES
-from ..implementations.data.reading import arguments_of, taken_apart
+from ..implementations.data.reading import arguments_of, is_batches, open_data, taken_apart
 
 DEFAULT_CASES = 100
 MAX_CASES = 1_000_000
@@ -59,6 +59,8 @@ class Settings:
             object.__setattr__(self, name, (listed,) if isinstance(listed, str) else tuple(listed))
         if len(arguments := arguments_of(self.data)) == 1:
             object.__setattr__(self, "data", arguments[0])
+        elif is_batches(self.data):  # it may give them only once
+            object.__setattr__(self, "data", open_data(self.data))
         for cause in self.allow:
             one_of("cause", cause, CAUSES)
         one_of("layout", self.layout or "time-major", ("time-major", "batch-major"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -13,14 +14,33 @@ from .problem import ModelProblem
 
 
 @dataclass(frozen=True)
+class Run:
+    """Examples of the user's data that have the same shapes, so that they can share a batch."""
+
+    start: int  # the number of the first
+    count: int
+    steps: int
+    name: str  # of the file that holds the first
+
+
+class Rows(Protocol):
+    """All of the user's data, which stays on disk."""
+
+    runs: list[Run]
+
+    def take(self, start: int, count: int) -> dict[str, Array]: ...
+
+
+@dataclass(frozen=True)
 class Recipe:
     inputs: tuple[ModelInput, ...]  # the main one first
-    data: dict[str, Array]  # the user's own
+    data: dict[str, Array]  # a sample of the user's own
     # For each group of axes beside the steps and the batch: the sizes that it may have, the example's first.
     other_sizes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     frame: int = 1  # elements of the time axis in one step of a case
     sorted_lengths: bool = False  # longest first
     padding_value: float = 0.0
+    rows: Rows | None = None
 
     def has(self, *roles: Role) -> bool:
         return any(one.role in roles and one.along == STEPS for one in self.inputs)
@@ -45,7 +65,7 @@ class Recipe:
 
     def build(self, case: Case) -> ModelProblem:
         if case.regime == GIVEN:
-            return self._given(case)
+            return self.given(case)[0]
         sizes, drawing = self.sizes(case), Drawing(case, self.frame, self.padding_value)
         values = {}
         for one in self.inputs:
@@ -62,6 +82,19 @@ class Recipe:
 
     def _rows(self, one: ModelInput, rows: Array) -> Array:
         return one.taken(self.data[one.name], BATCH, rows % self.data_size(BATCH))
+
+    def given(self, case: Case) -> tuple[ModelProblem, Array]:
+        """A batch of the user's data; and for each of its rows, the place that it had in the data's order."""
+        if self.rows is None:
+            problem = self._given(case)
+        else:
+            taken = self.rows.take(case.seed, case.batch)
+            data = {name: taken.get(name, array) for name, array in self.data.items()}
+            problem = replace(self, data=data)._given(replace(case, seed=0))
+        if not self.sorted_lengths:
+            return problem, np.arange(case.batch)
+        order = np.argsort(-problem.lengths, kind="stable")
+        return problem.part(rows=order), order
 
     def _given(self, case: Case) -> ModelProblem:
         """From the row that the seed gives. An input that the data lacks is drawn."""

@@ -16,7 +16,7 @@ from ...implementations.programs.program import TensorSpec
 from ..sides.side import Side
 from ..workers.runner import Reply
 from .domains import described
-from .example import Example, Given, probe_of, shown
+from .example import Example, Given, probe_of
 from .groups import find_groups
 from .outputs import find_state
 from .placement import fixed_sizes, order_for
@@ -24,6 +24,7 @@ from .probe import GIVE_DATA, Obstacle, Probe
 from .roles import Layout, axes_beside, find_layout, named_shapes, sizes_of
 from .shapes import Shape
 from .slots import Slot
+from .views import shown
 
 _USUAL_SHAPES = {"lengths": (BATCH,), "mask": (BATCH, STEPS)}
 

@@ -10,6 +10,7 @@ from ...cases.case import MODEL
 from ...cases.errors import Unavailable, UsageError
 from ...cases.models.inputs import BATCH, STEPS, Axes
 from ...cases.space import Space, Support
+from ...implementations.data.trees import Structure
 from ...implementations.programs.calling import Feed
 from ...implementations.programs.precision import HALF_TYPES
 from ...implementations.programs.precision import STEPS as ROUNDOFFS
@@ -20,14 +21,16 @@ from ..judging.models.trial import ModelTrial
 from ..settings import Settings
 from ..sides.side import Side
 from .abilities import with_every_id, with_gradients_and_float64, with_scales
-from .arrangement import Arrangement, arrange
-from .data import read_data, structure_of
-from .example import Given, find_example
+from .arrangement import Arrangement
+from .data import Sample
+from .example import Given
 from .first_call import Sizes, sizes_for_all
+from .fitting import arranged, notes_on, on_the_data
 from .limits import with_limits
 from .links import links_of, order_notes
 from .probe import Obstacle
 from .readings import States, doubt_of, in_order, names_of, outputs_of, paired, states_of, with_readings
+from .rows import DataRows
 from .streaming import with_streaming
 from .told import Told, check_names, read_told
 
@@ -41,6 +44,12 @@ class Binding:
     arrangement: Arrangement
     told: Told
     unused: list[str]  # the data's arrays that are no inputs
+    sample: Sample | None = None
+
+    @property
+    def rows(self) -> DataRows | None:
+        rows = self.trial.recipe.rows
+        return rows if isinstance(rows, DataRows) else None
 
     @property
     def sources(self) -> dict[str, str]:
@@ -49,31 +58,31 @@ class Binding:
 
 
 def bind(sides: Sequence[Side], settings: Settings, entry_points: tuple[str, ...] = ("", "")) -> Binding | Obstacle:
-    given = Given(read_data(settings.data), structure_of(settings.data), read_told(settings, sides), entry_points)
-    example = find_example(sides, given)
-    if isinstance(example, Obstacle):
-        return example
-    # A's first call has shown whose arrays it takes, and what types its operators use.
-    sides = [sides[0].described_again(entry_points[0]), *sides[1:]]
-    arrangement = arrange(sides, example, given, settings.layout)
+    told, sample = read_told(settings, sides), None
+    if settings.data is None:
+        given = Given({}, Structure(), told, entry_points)
+        arrangement = arranged(sides, given, settings.layout)
+    else:
+        arrangement, sample = on_the_data(sides, settings, told, entry_points)
     if isinstance(arrangement, Obstacle):
         return arrangement
     if BATCH in settings.pins and not arrangement.fixed_batch:
         arrangement = replace(
             arrangement, fixed=tuple(own | {BATCH: settings.pins[BATCH]} for own in arrangement.fixed)
         )
-    binding = _bound(arrangement, given.told, settings, sizes_for_all(arrangement))
+    binding = _bound(arrangement, told, settings, sizes_for_all(arrangement))
     if isinstance(binding, Obstacle):
         return binding
     binding = _with_inputs_in_the_right_order(binding, settings)
     trial = binding.trial
     if len(sides) == 2:
         trial = with_every_id(with_gradients_and_float64(trial))
-    if example.unused:
-        trial = replace(
-            trial, notes=(*trial.notes, f"Not an input, so ignored in the data: {', '.join(example.unused)}.")
-        )
-    return replace(binding, trial=trial, unused=example.unused)
+    if sample is None:
+        return replace(binding, trial=trial)
+    used = [name for name in binding.sources.values() if name in sample.data.arrays]
+    unused = [name for name in sample.data.arrays if name not in used]
+    trial = replace(trial, notes=(*trial.notes, *notes_on(sample, unused)))
+    return replace(binding, trial=trial, unused=unused, sample=sample)
 
 
 def _bound(arrangement: Arrangement, told: Told, settings: Settings, sizes: Sizes) -> Binding | Obstacle:

@@ -10,18 +10,19 @@ import numpy as np
 from ...cases.dtypes import Array
 from ...cases.errors import UsageError
 from ...cases.problem import Outputs
-from ...implementations.loading.arrays import LABELS
+from ...implementations.data.names import LABELS
+from ...implementations.data.trees import Structure
 from ...implementations.programs.calling import Calling, Feed, Variant
 from ...implementations.programs.precision import HALF_TYPES
 from ...implementations.programs.program import Description, TensorSpec
 from ...implementations.programs.trees import Path
 from ..sides.side import Side
 from .arguments import Specs, fillings
-from .data import Structure
 from .probe import GIVE_DATA, Obstacle, Probe
 from .shapes import BAKED, LIKELY, Sizes, cuts, fillings_of, guesses
 from .slots import Slot, pair_inputs, with_data
 from .told import Told
+from .views import shown
 
 _MOST_FILLINGS = 40
 _MOST_EXAMPLES = 8  # that A accepts and B does not
@@ -81,10 +82,6 @@ def _declared(sides: Sequence[Side]) -> str:
             taken = (f"{spec.name} as {shown(spec)}" for spec in side.description.inputs if spec.shape is not None)
             return f"{side.label} takes {', '.join(taken)}. "
     return ""
-
-
-def shown(spec: TensorSpec) -> str:
-    return f"[{', '.join(str(size or '?') for size in spec.shape or ())}]"
 
 
 def _accepted(sides: Sequence[Side], given: Given, rejected: list[tuple[Probe, Outputs]]) -> Iterator[Example]:

@@ -1,5 +1,6 @@
 """The sizes that whole models take, and the cases that hold the user's data."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ...cases.case import GIVEN, MODEL, Case
 from ...cases.errors import UsageError
 from ...cases.models.inputs import BATCH, STEPS
+from ...cases.models.recipe import Run
 from ..judging.models.judge import rejects_on_purpose
 from ..judging.models.limits import Limits
 from ..judging.models.trial import ModelTrial
@@ -135,24 +137,24 @@ def _other_sizes(trial: ModelTrial, arrangement: Arrangement, group: str) -> tup
 
 def on_data(trial: ModelTrial) -> tuple[Case, ...]:
     """A case for each batch of the data."""
-    recipe, pins = trial.recipe, trial.space.pins
-    if recipe.inputs[0].name not in recipe.data:
+    recipe = trial.recipe
+    if recipe.rows is None or recipe.inputs[0].name not in recipe.data:
         return ()
-    length, rows = recipe.data_size(STEPS), recipe.data_size(BATCH)
-    steps = length // recipe.frame
+    in_a_step = recipe.data[recipe.inputs[0].name].size // (recipe.data_size(BATCH) * recipe.data_size(STEPS))
+    return tuple(case for run in recipe.rows.runs for case in _batches(trial, run, in_a_step))
+
+
+def _batches(trial: ModelTrial, run: Run, in_a_step: int) -> Iterator[Case]:
+    recipe, pins = trial.recipe, trial.space.pins
+    steps = run.steps // recipe.frame
     is_fixed = any(spec.shape is not None for side in trial.sides for spec in side.description.inputs)
-    if length % recipe.frame or (is_fixed and pins.get("steps") == trial.limits.example["steps"] != steps):
-        wanted = f"a multiple of {recipe.frame}" if length % recipe.frame else pins["steps"] * recipe.frame
+    if run.steps % recipe.frame or (is_fixed and pins.get("steps") == trial.limits.example["steps"] != steps):
+        wanted = f"a multiple of {recipe.frame}" if run.steps % recipe.frame else pins["steps"] * recipe.frame
         raise UsageError(
-            f"The data for {recipe.inputs[0].name} has {length} steps, and a side takes only {wanted}. Cut it."
+            f"{recipe.inputs[0].name} has {run.steps} steps in {run.name}, and a side takes only {wanted}. Cut it."
         )
-    in_a_row = recipe.data[recipe.inputs[0].name].size // rows
-    size = int(
-        np.clip(_VALUES_AT_ONCE // in_a_row, 1, min(_ROWS_AT_ONCE, trial.limits.largest.get("batch", _ROWS_AT_ONCE)))
-    )
-    size = pins.get("batch") or size
-    cases = []
-    for start in range(0, rows, size):
-        batch = pins.get("batch") or trial.limits.size("batch", min(size, rows - start))
-        cases.append(Case(MODEL, steps, batch, regime=GIVEN, dtype=trial.space.dtype, seed=start))
-    return tuple(cases)
+    most = min(_ROWS_AT_ONCE, trial.limits.largest.get("batch", _ROWS_AT_ONCE))
+    size = pins.get("batch") or int(np.clip(_VALUES_AT_ONCE // (in_a_step * run.steps), 1, most))
+    for start in range(0, run.count, size):
+        batch = pins.get("batch") or trial.limits.size("batch", min(size, run.count - start))
+        yield Case(MODEL, steps, batch, regime=GIVEN, dtype=trial.space.dtype, seed=run.start + start)

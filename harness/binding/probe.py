@@ -10,7 +10,7 @@ from ...implementations.programs.calling import Calling, Request
 from ..sides.side import Side
 from ..workers.runner import Reply
 
-GIVE_DATA = "Give an example of the inputs with --data F.npz (data= in Python)."
+GIVE_DATA = "Give an example of the inputs with --data FILE (data= in Python)."
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ...cases.dtypes import Array
+from ...implementations.data.names import LABELS
 from ...implementations.layers.tensors import natural
-from ...implementations.loading.arrays import LABELS
 from ...implementations.programs.program import Description, TensorSpec
 from .names import hint, key, named_as_state
 

@@ -1,7 +1,6 @@
 """`rnnparity impact`."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -15,6 +14,13 @@ _Before = Annotated[
 ]
 _After = Annotated[str | None, Argument(metavar="B", help="What replaces it.")]
 _Metric = Annotated[str | None, Option("--metric", metavar="M", help="Two models: auc, accuracy or mse.")]
+_Output = Annotated[str | None, Option("--output", metavar="NAME", help="Two models: the output to score.")]
+_FirstClass = Annotated[
+    int | None, Option("--first-class", metavar="N", help="Two models: the label of the first class, mostly 0 or 1.")
+]
+_Ignore = Annotated[
+    list[str] | None, Option("--ignore", metavar="LABEL", help="Two models: a label that is not scored, or none.")
+]
 _Updates = Annotated[int | None, Option("--updates", metavar="N", help="Batches to train on (60 to 240 by default).")]
 
 
@@ -31,6 +37,9 @@ def impact(
     pin: o.Pins = None,
     timeout: o.Timeout = None,
     metric: _Metric = None,
+    output: _Output = None,
+    first_class: _FirstClass = None,
+    ignore: _Ignore = None,
     bind: o.Bind = None,
     state: o.State = None,
     trust: o.Trust = False,
@@ -51,6 +60,7 @@ def impact(
     from ...reports.outputs import ReportFiles
     from ...reports.terminal import show
     from ..impact.cells.study import STORY, study
+    from ..impact.metrics.task import Asked, ignored_labels
     from ..impact.models.run import price
     from ..settings import Settings
 
@@ -58,16 +68,17 @@ def impact(
     listed: dict[str, Any] = {"pins": pin, "bind": bind, "state": state, "padding": padding, "data": data}
     settings = Settings(cell, dtype, seed=seed, layout=layout, timeout=timeout, trust=trust, **listed)
     files = ReportFiles(json, html, inputs=(*settings.data_files, *sides, *(side.rpartition(":")[0] for side in sides)))
+    asked = Asked(metric, output, first_class, ignored_labels(ignore))
     record: Cost | Impact
     with progress_bar() as progress:
-        if (
-            cost := None
-            if cell or dtype or updates
-            else price(*sides, Path(data[0]) if data else None, metric, settings, progress)
-        ):
+        cost = None if cell or dtype or updates else price(*sides, asked, settings, progress)
+        if cost:
             record, lines = cost, cost_lines(cost)
-        elif metric or state:
-            raise UsageError("--metric and --state are for two whole models, such as model.py:net model.onnx.")
+        elif asked != Asked() or state:
+            raise UsageError(
+                "--metric, --output, --first-class, --ignore and --state are for two whole models, "
+                "such as model.py:net model.onnx."
+            )
         else:
             studied = study(*sides, replace(settings, data=None), settings.data, updates, progress)
             record, lines = studied, impact_lines(studied)

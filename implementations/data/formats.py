@@ -20,7 +20,7 @@ from .tables import open_table
 from .trees import as_numpy, leaves
 
 UNNAMED = "x"  # the only array of a format that has no names
-_SMALL = 2**20  # values: an array that is cheaper to unpack again than to keep
+_MOST_TEXTS = 2**20
 
 
 def _open_npy(path: Path) -> Arrays:
@@ -42,30 +42,33 @@ def _open_npz(path: Path) -> Arrays:
             if member.endswith(".npy"):
                 name = re.sub(r"^arr_(?=\d+$)", "#", member.removesuffix(".npy"))
                 with archive.open(member) as stream:
-                    arrays[name] = _npz_member(path, member, *_npy_header(stream))
+                    shape, _, dtype = _npy_header(stream)
+                arrays[name] = _npz_member(path, member, shape, dtype)
     return arrays
 
 
-def _npz_member(path: Path, member: str, shape: tuple[int, ...], fortran: bool, dtype: np.dtype[np.generic]) -> Stored:
-    @functools.cache
-    def unpacked() -> Stored:
-        scratch = Scratch()
-        with zipfile.ZipFile(path) as archive, archive.open(member) as stream:
-            _npy_header(stream)
-            scratch.write(iter(lambda: stream.read(2**20), b""))
-        if scratch.size < np.prod(shape) * dtype.itemsize:
-            raise ValueError(f"{member} is cut short")
-        return scratch.array_at(0, shape[::-1] if fortran else shape, dtype)
+def _npz_member(path: Path, member: str, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Stored:
+    opening = object()
 
     def take(index: Index) -> Array:
-        if np.prod(shape) <= _SMALL:
-            with zipfile.ZipFile(path) as archive, archive.open(member) as stream:
-                return npy.read_array(stream, allow_pickle=False)[index]
-        if fortran:
-            return unpacked().take(()).T[index]
-        return unpacked().take(index)
+        if any(len(range(size)[one]) < size for one, size in zip(index, shape)):
+            return _unpacked(path, member, opening).take(index)
+        with zipfile.ZipFile(path) as archive, archive.open(member) as stream:
+            return npy.read_array(stream, allow_pickle=False)
 
     return Stored(shape, dtype, take)
+
+
+@functools.lru_cache(maxsize=32)
+def _unpacked(path: Path, member: str, opening: object) -> Stored:
+    """A copy of which parts can be read. It serves one `opening` of the file, which may be written again."""
+    scratch = Scratch()
+    with zipfile.ZipFile(path) as archive, archive.open(member) as stream:
+        shape, fortran, dtype = _npy_header(stream)
+        scratch.write(iter(lambda: stream.read(2**20), b""))
+    if fortran:
+        return scratch.array_at(0, shape[::-1], dtype).reshaped((), transposed=True)
+    return scratch.array_at(0, shape, dtype)
 
 
 def _open_torch(path: Path) -> Arrays:
@@ -73,7 +76,7 @@ def _open_torch(path: Path) -> Arrays:
 
     def held() -> dict[str, Any]:
         try:
-            found = leaves(load_safely(path))
+            found = leaves(load_safely(path))[0]
         except UsageError as refusal:
             step = "Save plain tensors: torch.save({'x': x, 'labels': labels}, F)."
             raise UsageError(f"{first_sentence(refusal)}. {step}") from None
@@ -126,7 +129,7 @@ def _open_hdf5(path: Path) -> Arrays:
     def add(name: str, item: Any) -> None:
         if not isinstance(item, h5py.Dataset) or item.shape is None:
             return
-        if h5py.check_string_dtype(item.dtype) and item.size <= _SMALL:
+        if h5py.check_string_dtype(item.dtype) and item.size <= _MOST_TEXTS:
             stored = Stored.of(np.array(item.asstr(errors="replace")[()], str))
         else:
             stored = Stored(item.shape, item.dtype, functools.partial(take, name))
@@ -145,12 +148,9 @@ def _open_sound(path: Path) -> Arrays:
         return np.asarray(soundfile.read(path, dtype="float32")[0][index])
 
     info = soundfile.info(path)
-    shape, remark = (info.frames, info.channels), f"sound in {info.channels} channels"
-    if info.channels == 1:
-        return {UNNAMED: Stored(shape[:1], np.dtype("float32"), take, "mono sound")}
-    if info.channels == 2:
-        remark = "stereo sound"
-    return {UNNAMED: Stored(shape, np.dtype("float32"), take, remark)}
+    shape = (info.frames, info.channels) if info.channels > 1 else (info.frames,)
+    remark = {1: "mono sound", 2: "stereo sound"}.get(info.channels, f"sound in {info.channels} channels")
+    return {UNNAMED: Stored(shape, np.dtype("float32"), take, remark, one_sequence=True)}
 
 
 def _open_onnx_tensor(path: Path) -> Arrays:

@@ -52,7 +52,7 @@ def _a_row_for_each(source: Data, folder: Data, notes: list[str]) -> list[Arrays
             break
     else:
         for name, stored in arrays.items():
-            if stored.shape[:1] != (len(files),):
+            if stored.shape and stored.shape[0] != len(files):
                 raise UsageError(
                     f"{name} in {source.name} has shape {stored.shape}, and {folder.name} has {len(files):,} files. "
                     "Give a row for each."

@@ -1,13 +1,14 @@
 """Data as a list of parts: a file is one part, and so is each file of a folder and each batch of an iterable."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ...cases.dtypes import Array
 from ...cases.errors import UsageError
 from .stored import Arrays
+from .trees import Structure
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Data:
     parts: tuple[Part, ...]  # all have arrays of the same names
     arguments: tuple[str, ...] = ()  # of --data, unless it was given in Python
     notes: tuple[str, ...] = ()  # what was left out, and what had to be assumed
+    structure: Structure = field(default_factory=Structure)  # of a tree that was given in Python
+    in_batches: bool = False  # it came from an iterable
 
     def __post_init__(self) -> None:
         first = self.parts[0]

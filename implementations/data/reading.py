@@ -28,15 +28,16 @@ def open_data(given: Any) -> Data:
         return given
     if arguments := arguments_of(given):
         return _from_arguments(arguments)
-    if _is_batches(given):
+    if is_batches(given):
         return _from_batches(given)
-    arrays = {name: Stored.of(as_numpy(value)) for name, value in leaves(given).items()}
+    found, structure = leaves(given)
+    arrays = {name: Stored.of(as_numpy(value)) for name, value in found.items()}
     if not any(stored.holds_numbers for stored in arrays.values()):
         raise UsageError(
             f"The data is a {type(given).__name__} without an array of numbers. Give a path, an array, a tuple or dict "
             "of arrays, or an iterable of such batches."
         )
-    return Data(_IN_PYTHON, (Part(_IN_PYTHON, arrays),))
+    return Data(_IN_PYTHON, (Part(_IN_PYTHON, arrays),), structure=structure)
 
 
 def arguments_of(given: object) -> tuple[str, ...]:
@@ -143,11 +144,11 @@ def _meant(arrays: Arrays, name: str) -> list[str]:
     return list(arrays)[-1:]
 
 
-def _is_batches(given: Any) -> bool:
+def is_batches(given: Any) -> bool:
     """A list is one call's inputs, unless each of its items is itself a tuple or dict."""
     if isinstance(given, list):
         return bool(given) and all(map(is_branch, given))
-    if isinstance(given, tuple | Mapping | bytes) or hasattr(given, "shape"):
+    if isinstance(given, tuple | Mapping | bytes | str) or hasattr(given, "shape"):
         return False
     return isinstance(given, Iterable) or hasattr(given, "__getitem__")
 
@@ -161,10 +162,11 @@ def _from_batches(batches: Any) -> Data:
         raise endless
     scratch, parts = Scratch(), list[Part]()
     for batch in batches:
-        arrays = {name: scratch.keep(as_numpy(value)) for name, value in leaves(batch).items()}
+        found, structure = leaves(batch)
+        arrays = {name: scratch.keep(as_numpy(value)) for name, value in found.items()}
         parts.append(Part(f"batch {len(parts)}", arrays))
         if len(parts) > MAX_BATCHES or scratch.size > MAX_BYTES:
             raise endless
     if not parts:
         raise UsageError("The data has no batches. If it is a generator that has run to its end, make it again.")
-    return Data(_IN_PYTHON, tuple(parts))
+    return Data(_IN_PYTHON, tuple(parts), structure=structure, in_batches=True)

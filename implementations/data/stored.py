@@ -4,7 +4,7 @@ import math
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -20,11 +20,12 @@ class Stored:
     shape: tuple[int, ...]
     dtype: np.dtype[np.generic]
     take: Callable[[Index], Array]  # keeps no file mapped, so that what was read does not stay in memory
-    remark: str = ""  # what its axes are, where the format tells: "2 channels"
+    remark: str = ""  # what its axes are, where the format tells: "stereo sound"
+    one_sequence: bool = False  # it is known to be one example, with its steps first
 
     @classmethod
-    def of(cls, array: Array, remark: str = "") -> "Stored":
-        return cls(array.shape, array.dtype, lambda index: array[index], remark)
+    def of(cls, array: Array) -> "Stored":
+        return cls(array.shape, array.dtype, lambda index: array[index])
 
     @property
     def size(self) -> int:
@@ -32,14 +33,35 @@ class Stored:
 
     @property
     def holds_numbers(self) -> bool:
-        return self.dtype.kind in "biufc"
+        return self.dtype.kind in "biufc" or self.dtype.name == "bfloat16"
 
     def read(self, rows: slice = _ALL, axis: int = 0) -> Array:
         index = (_ALL,) * axis + (rows,) if self.shape else ()
         array = np.asarray(self.take(index))
-        return np.array(array, array.dtype.newbyteorder("="), order="C")
+        if not array.dtype.isnative:
+            return array.astype(array.dtype.newbyteorder("="), order="C")
+        return np.array(array, order="C")
+
+    def reshaped(self, added: tuple[int, ...], transposed: bool = False) -> "Stored":
+        """With new axes of size 1 in those places."""
+        if not added and not transposed:
+            return self
+        shape = list(self.shape[::-1] if transposed else self.shape)
+        for axis in added:
+            shape.insert(axis, 1)
+
+        def take(index: Index) -> Array:
+            index = (*index, *[_ALL] * (len(shape) - len(index)))
+            own = tuple(one for axis, one in enumerate(index) if axis not in added)
+            array = self.take(own[::-1]).T if transposed else self.take(own)
+            return np.expand_dims(array, added)
+
+        return replace(self, shape=tuple(shape), take=take)
 
     def row(self, place: int) -> "Stored":
+        """A single number is the same in every row."""
+        if not self.shape:
+            return self
         return Stored(self.shape[1:], self.dtype, lambda index: self.read(slice(place, place + 1))[0, ...][index])
 
 

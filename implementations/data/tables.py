@@ -14,7 +14,7 @@ import numpy as np
 from ...cases.dtypes import Array
 from ...cases.errors import UsageError
 from .names import meaning_of, numbered
-from .stored import Arrays, Scratch, Stored
+from .stored import Arrays, Index, Scratch, Stored
 
 _SAMPLE = 60  # rows that tell the table's form
 _CELLS_AT_ONCE = 100_000
@@ -156,10 +156,15 @@ def _arrays(path: Path, form: _Form) -> Arrays:
     if scratch.size:
         scratch.write([blocks[0].tobytes()])
         numbers = scratch.array_at(0, (count, len(form.numbers)), blocks[0].dtype)
+    dtype = np.dtype(np.int64 if whole else np.float64)
+
+    def take(index: Index) -> Array:
+        array = numbers.take(index).astype(dtype)
+        return array[:, 0] if len(form.numbers) == 1 else array
+
     arrays = {}
     if form.numbers:
-        dtype = np.dtype(np.int64 if whole else np.float64)
-        arrays["x"] = Stored(numbers.shape, dtype, lambda index: numbers.take(index).astype(dtype), _remark(form))
+        arrays["x"] = Stored(numbers.shape[: min(len(form.numbers), 2)], dtype, take, _remark(form))
     for k, column in apart.items():
         if any(column):
             arrays[_title(form, k, arrays)] = Stored.of(_column(column, form, k))
@@ -213,7 +218,7 @@ def _title(form: _Form, place: int, taken: Arrays) -> str:
 
 def _remark(form: _Form) -> str:
     if not form.header:
-        return f"a table with {len(form.numbers)} columns of numbers"
+        return "a table of numbers"
     titles = [form.header[k] for k in form.numbers]
     if len(titles) > 8:
         titles[4:-2] = ["…"]

@@ -1,57 +1,65 @@
 """The arrays in Python objects of any framework."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ...cases.dtypes import Array
+from ...cases.dtypes import DTYPES, Array
+from ..programs.trees import as_array, dotted, nodes
 
 
-def leaves(tree: object) -> dict[str, Any]:
-    """By name; or by place, as `#0` and `#1.0`."""
-    if isinstance(tree, tuple) and hasattr(tree, "_asdict"):
-        tree = tree._asdict()
-    if isinstance(tree, Mapping):
-        return dict(_below(tree, ""))
+@dataclass(frozen=True)
+class Structure:
+    """What a tree has beside its arrays, by their dotted names. The whole tree's name is empty."""
+
+    containers: dict[str, type] = field(default_factory=dict)
+    nones: tuple[str, ...] = ()
+
+
+def leaves(tree: object) -> tuple[dict[str, Any], Structure]:
+    """The arrays by name; or by place, as `#0` and `#1.0`."""
     if not is_branch(tree):
         tree = (tree,)
-    return dict(_below(tree, "#"))
+    arrays, containers, nones = {}, {}, []
+    inside: tuple[str, ...] = ()
+    for path, node, is_leaf in nodes(tree):
+        name = dotted(path)
+        if path and isinstance(path[0], int):
+            name = f"#{name}"
+        if name.startswith(inside):
+            continue
+        if node is None:
+            nones.append(name)
+        elif is_leaf or _is_written_out(node):
+            arrays[name] = node
+            inside = (f"{name}.",)
+        else:
+            containers[name] = type(node)
+    return arrays, Structure(containers, tuple(nones))
 
 
 def is_branch(tree: object) -> bool:
-    """Nested lists of plain numbers, or of texts, are one array."""
-    if isinstance(tree, Mapping):
-        return True
-    if not isinstance(tree, list | tuple):
+    return isinstance(tree, Mapping | tuple | list) and not _is_written_out(tree)
+
+
+def _is_written_out(node: object) -> bool:
+    """Nested lists of plain numbers are one array, and so are texts in a row."""
+    if not isinstance(node, list | tuple) or not node:
         return False
-    if isinstance(tree, tuple) and any(isinstance(item, list) for item in tree):
+    if all(isinstance(item, int | float | str | bytes | np.generic) for item in node):
         return True
-    return any(is_branch(item) or len(getattr(item, "shape", ())) > 0 for item in tree if not _is_plain_list(item))
-
-
-def _is_plain_list(item: object) -> bool:
-    return isinstance(item, list) and not is_branch(item)
-
-
-def _below(branch: Any, prefix: str) -> Iterator[tuple[str, Any]]:
-    items = branch.items() if isinstance(branch, Mapping) else enumerate(branch)
-    for key, item in items:
-        if is_branch(item):
-            yield from _below(item, f"{prefix}{key}.")
-        elif item is not None:
-            yield f"{prefix}{key}", item
+    return isinstance(node, list) and all(isinstance(item, list) and _is_written_out(item) for item in node)
 
 
 def as_numpy(value: Any) -> Array:
-    if hasattr(value, "detach"):
-        value = value.detach().cpu()
-        if "bfloat16" in str(value.dtype):
-            value = value.float()
+    """NumPy's own arrays are not copied."""
+    if isinstance(value, np.ndarray):
+        return value
+    if "bfloat16" in str(getattr(value, "dtype", "")):
+        return as_array(value).astype(DTYPES["bfloat16"])
     try:
-        array = np.asarray(value)
+        return as_array(value)
     except ValueError:  # lists of different lengths
         return np.array(None)
-    if array.dtype.name == "bfloat16":
-        return array.astype(np.float32)
-    return array

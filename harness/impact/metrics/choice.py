@@ -21,7 +21,7 @@ def choose(candidates: Sequence[tuple[Marks, Standing]], asked: Asked) -> tuple[
     if not above_chance(chosen[1]):
         rivals = [one for one in ranked if not one[0].task.doubt]
         if not rivals:
-            raise _question(chosen, "which is no better than chance", chosen[0].task.doubt)
+            raise _question(chosen, "which is not clearly better", chosen[0].task.doubt)
         chosen = rivals.pop(0)
     if rivals:
         raise _tie([chosen, *rivals])

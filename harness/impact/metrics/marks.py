@@ -118,8 +118,10 @@ class Marks:
             chance, yes, no = 0.5, self._targets[1], self._targets[0]
             variance = (yes + no + 1) / (12 * yes * no)
         else:
-            chance = sum(count * self._predicted[one] for one, count in self._targets.items()) / self.count**2
-            variance = max(chance * (1 - chance), 1 / self.count) / self.count
+            # As for Cohen's kappa.
+            shares = np.array([(count, self._predicted[one]) for one, count in self._targets.items()]) / self.count
+            chance = float(shares.prod(axis=1).sum())
+            variance = max(chance + chance**2 - shares.prod(axis=1) @ shares.sum(axis=1), 1 / self.count) / self.count
         return Standing(value, chance, (value - chance) / max(1 - chance, 1e-9), (value - chance) / math.sqrt(variance))
 
 

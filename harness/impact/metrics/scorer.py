@@ -60,6 +60,7 @@ class _Watched:
     marks: list[Marks]
     probability: bool = True  # so far, all of A's values lie between 0 and 1
     whole: bool = True
+    unmasked: bool = False  # there is padding, and it has other steps than the mask
 
 
 class Scorer:
@@ -81,6 +82,8 @@ class Scorer:
         for watched in self._watched:
             outputs = self._outputs(models, watched.output.name)
             mask = _aligned(real, outputs[0].shape, watched.output.time)
+            if real is not None and watched.output.time is not None:
+                watched.unmasked |= bool(mask.all() and not real.all())
             for shifts, other in zip(watched.shifts, outputs[1:]):
                 shifts.add(outputs[0], other, mask)
             watched.probability = watched.probability and not (((outputs[0] < 0) | (outputs[0] > 1)) & mask).any()
@@ -138,6 +141,11 @@ class Scorer:
             raise self._nothing_to_score()
         marks, standing = choose(candidates, self._asked)
         watched = next(one for one in self._watched if marks in one.marks)
+        if watched.unmasked and not marks.left_out["unlabelled"] and self._asked.ignore is None:
+            raise UsageError(
+                f"{watched.output.name} has another number of steps than the lengths or the mask count, so its padding "
+                f"is not known. Save {self._labels.name} with -100 there; or, to score every step, add --ignore none."
+            )
         scored = self._scored(watched, marks, self._runs(marks, seed))
         return replace(scored, reading=_reading(marks), notes=[*_weak(standing), *scored.notes])
 

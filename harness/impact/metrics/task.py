@@ -28,6 +28,16 @@ class Asked:
             object.__setattr__(self, "metric", one_of("metric", self.metric.lower(), METRICS))
 
 
+def ignored_labels(texts: list[str] | None) -> tuple[float, ...] | None:
+    """From the values of --ignore."""
+    if not texts:
+        return None
+    try:
+        return tuple(float(text) for text in texts if text.lower() != "none")
+    except ValueError:
+        raise UsageError(f"--ignore {' '.join(texts)} is no number. Give a label such as 0 or 255, or none.") from None
+
+
 @dataclass(frozen=True)
 class Output:
     name: str

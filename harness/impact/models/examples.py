@@ -1,97 +1,121 @@
-"""The user's examples, read a batch at a time."""
+"""The user's examples for scoring: which arrays are the labels, and which steps count."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from ....cases.case import GIVEN, MODEL, Case
 from ....cases.dtypes import Array
 from ....cases.errors import UsageError
+from ....cases.layouts import length_mask
 from ....cases.models.inputs import STEPS
-from ....cases.models.problem import ModelProblem
-from ....cases.padding import without_nan_padding
-from ....implementations.loading.arrays import LABELS, numbered, unpack_arrays
+from ....implementations.data.names import called, meaning_of
+from ....implementations.programs.trees import as_numbers
 from ...binding.binding import Binding
-from ...binding.data import by_place
 from ...binding.names import hint
+from ...binding.rows import DataRows
 
-_SAMPLE = 32
+_LABELS_AT_ONCE = 4096  # examples
 
 
 @dataclass(frozen=True)
-class DataFile:
-    path: Path
-    files: dict[str, Path]  # an npy file for each array
-    shapes: dict[str, tuple[int, ...]]
-    axis: int = 0  # of the examples, in the main input
-    classes: tuple[str, ...] = ()  # the text of each, if the labels were text
-    padding: str = "right"
+class Examples:
+    rows: DataRows
+    inputs: list[str]
+    labels: str  # none if empty
+    lengths: str
+    masks: dict[str, bool]  # whether each is true at the padding
+    padding: str | None
 
     @property
-    def labels(self) -> str:
-        return next(filter(LABELS.fullmatch, self.files), "")
+    def used(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, (*self.inputs, self.labels, self.lengths, *self.masks))))
 
-    @property
-    def main_shape(self) -> tuple[int, ...]:
-        """Until the inputs are bound, the largest array is taken for the main one."""
-        return max((shape for name, shape in self.shapes.items() if name != self.labels), key=np.prod, default=())
+    def labels_at(self, start: int, count: int) -> Array:
+        labels = self.rows.beside(self.labels, start, count)
+        if labels.dtype.kind == "c":
+            return np.asarray(as_numbers(labels))
+        return labels
 
-    def __len__(self) -> int:
-        return self.main_shape[self.axis]
+    def all_labels(self) -> Iterator[Array]:
+        for run in self.rows.runs:
+            size = max(1, min(_LABELS_AT_ONCE, 2**20 // self.labels_at(run.start, 1).size))
+            for start in range(run.start, run.start + run.count, size):
+                yield self.labels_at(start, min(size, run.start + run.count - start))
 
-    def likely_axes(self, layout: str | None) -> list[int]:
-        shape = self.main_shape
-        if layout or len(shape) < 2:
-            return [int(layout == "time-major" and len(shape) > 1)]
-        count = self.shapes[self.labels][:1] if self.labels else ()
-        return sorted((0, 1), key=lambda axis: ((shape[axis],) != count, -shape[axis]))
+    def real(self, start: int, count: int, steps: int) -> Array | None:
+        """[examples, steps], or as the mask was saved. Nothing if the data does not say."""
+        masks = [self._mask(name, start, count) for name in self.masks]
+        if self.lengths:
+            masks.append(length_mask(self._lengths(start, count, steps), steps, self.padding or "right").T)
+        if not masks:
+            return None
+        return np.asarray(np.logical_and.reduce([mask for mask in masks if mask.shape == masks[0].shape]))
 
-    def read(self, name: str, rows: Array, axis: int | None) -> Array:
-        """Mapped anew each time, so that what was read does not stay in memory."""
-        whole = np.load(self.files[name], mmap_mode="r")
-        part = np.array(whole if axis is None else whole[(slice(None),) * axis + (rows,)])
-        if axis is not None and hint(name) != "lengths" and not np.isfinite(part).all():
-            part = without_nan_padding(part, self.lengths(rows))
-        if not np.isfinite(part).all():
-            at = np.argwhere(~np.isfinite(part))[0]
-            where = "" if axis is None else f" in example {rows[at[axis]]}"
-            raise UsageError(f"{name} in {self.path} holds {part[tuple(at)]}{where}. Remove or impute that.")
-        return part
+    def _lengths(self, start: int, count: int, steps: int) -> Array:
+        lengths = self.rows.beside(self.lengths, start, count).ravel()
+        if len(lengths) != count or not np.isin(lengths, np.arange(steps + 1)).all():
+            raise UsageError(
+                f"{self.lengths} in {self.rows.data.name} is not one whole number up to {steps} (the steps) for each "
+                "example. Save it so, or give it another name."
+            )
+        return lengths
 
-    def axis_of(self, name: str) -> int | None:
-        fitting = [axis for axis, size in enumerate(self.shapes[name]) if size == len(self)]
-        return self.axis if self.axis in fitting else next(iter(fitting), None)
-
-    def sample(self) -> dict[str, Array]:
-        rows = np.arange(min(len(self), _SAMPLE))
-        return {name: self.read(name, rows, self.axis_of(name)) for name in self.files if name != self.labels}
-
-    def lengths(self, rows: Array) -> Array | None:
-        """Whether or not the models take them."""
-        names = [name for name in self.files if hint(name) == "lengths" and self.shapes[name] == (len(self),)]
-        return self.read(names[0], rows, 0) if names else None
-
-    def problem(self, binding: Binding, rows: Array) -> ModelProblem:
-        recipe, data = binding.trial.recipe, {}
-        for one in recipe.inputs:
-            if source := binding.sources.get(one.name):
-                data[one.name] = self.read(source, rows, one.axes.batch)
-        steps = replace(recipe, data=data).data_size(STEPS)
-        for one in recipe.inputs:
-            if one.role == "lengths" and not 1 <= data[one.name].min() <= data[one.name].max() <= steps:
-                raise UsageError(f"{binding.sources[one.name]} in {self.path} holds a length outside 1 to {steps}.")
-        return replace(recipe, data=data).build(Case(MODEL, steps // recipe.frame, len(rows), regime=GIVEN))
+    def _mask(self, name: str, start: int, count: int) -> Array:
+        mask = self.rows.beside(name, start, count)
+        while mask.ndim > 2 and 1 in mask.shape[1:]:
+            mask = mask.squeeze(mask.shape.index(1, 1))
+        if not np.isin(mask, (0, 1)).all():
+            raise UsageError(f"{name} holds other values than 0 and 1. Save a mask that is 1 for what is to be scored.")
+        return np.asarray(mask.astype(bool) != self.masks[name])
 
 
-def open_data(path: Path, folder: Path, padding: str) -> DataFile:
-    unpacked = unpack_arrays(path, folder, "numpy.savez(F, x=x, labels=labels)")
-    files = {by_place(name): file for name, file in unpacked.items()}
-    data = DataFile(path, files, {name: np.load(file, mmap_mode="r").shape for name, file in files.items()})
-    if not data.main_shape or not np.prod(data.main_shape):
-        raise UsageError(f"{path} holds no inputs. Write it with numpy.savez(F, x=x, labels=labels).")
-    if data.labels and (labels := np.load(files[data.labels], mmap_mode="r")).dtype.kind in "US":
-        numbers, classes = numbered(np.array(labels))
-        np.save(files[data.labels], numbers)
-        data = replace(data, classes=tuple(classes))
-    return replace(data, padding=padding)
+def examples_of(binding: Binding, padding: str | None) -> Examples:
+    rows, recipe = binding.rows, binding.trial.recipe
+    assert rows is not None
+    data, sources = rows.data, binding.sources
+    if unfilled := [one.name for one in recipe.inputs if one.role != "state" and one.name not in sources]:
+        raise UsageError(f"{data.name} has no array for the input {unfilled[0]}. Add --data {unfilled[0]}=FILE.")
+    inputs = [name for name in sources.values() if name in data.arrays]
+    others = [name for name in data.arrays if name not in inputs]
+    if meaning_of(inputs[0]) == "x" and inputs[0] not in sources and called("x", others):
+        raise _which(data.name, "x", [inputs[0], *called("x", others)])
+    told = {sources[one.name]: one for one in recipe.inputs if one.along == STEPS and sources.get(one.name) in inputs}
+    lengths = [name for name, one in told.items() if one.role == "lengths"] or called("lengths", others)
+    masks: dict[str, bool] = {}
+    for name in others:
+        if hint(name) == "mask" and data.arrays[name].holds_numbers:
+            masks[name] = _true_at_padding(rows, name)
+    masks |= {name: one.true_at_padding for name, one in told.items() if one.role == "mask" and len(one.shape) <= 3}
+    lengths = lengths or [name for name in others if hint(name) == "lengths"]
+    labels = called("labels", others) or [name for name in others[-1:] if name[0] == "#" and "." not in name]
+    for meaning, names in (("labels", labels), ("lengths", lengths)):
+        if len(names) > 1:
+            raise _which(data.name, meaning, names)
+    return Examples(rows, inputs, "".join(labels), "".join(lengths), masks, padding)
+
+
+def _which(source: str, meaning: str, names: list[str]) -> UsageError:
+    return UsageError(
+        f"{source} holds {' and '.join(names)}. Name each array that is meant, as in --data {meaning}=FILE:{names[-1]}."
+    )
+
+
+def _true_at_padding(rows: DataRows, name: str) -> bool:
+    """torch's masks are true at the padding, and most others at the real steps."""
+    run = rows.runs[0]
+    mask = rows.beside(name, 0, min(run.count, _LABELS_AT_ONCE)).astype(bool)
+    if mask.ndim == 1:
+        return False
+    mask = np.asarray(mask.reshape(*mask.shape[:2], -1).any(axis=2))
+    rises = (np.diff(mask.astype(int), axis=1) >= 0).all()
+    if mask[:, 0].any() or not rises:
+        return False
+    if "pad" in name.lower():
+        return True
+    if mask[:, -1].all():
+        return False
+    raise UsageError(
+        f"{name} is false at the start of every sequence, and all through some. Does it mark the padding? "
+        "Then save it as padding_mask, or save its opposite."
+    )

@@ -1,140 +1,153 @@
-"""Run the models over the examples, and keep a few numbers for each example."""
+"""Run the models over all the examples. Each batch is scored, and judged as a case."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from ....cases.case import GIVEN, Case
 from ....cases.dtypes import Array
 from ....cases.errors import Unavailable, UsageError
-from ....cases.layouts import length_mask
+from ....cases.models.inputs import BATCH, STEPS
+from ....cases.models.problem import ModelProblem
 from ....cases.problem import Outputs
 from ....implementations.programs.calling import Calling, Request
 from ...binding.binding import Binding
+from ...judging.calls import judge
+from ...judging.models.judge import judged_on
+from ...judging.models.trial import ModelTrial
+from ...running.examination import Progress
 from ...sides.side import Side
-from .examples import DataFile
-from .metrics import Head, Task, task_for
+from ...workers.runner import Reply
+from ..metrics.labels import Labels, survey
+from ..metrics.scorer import Scored, Scorer
+from ..metrics.task import Asked
+from .examples import Examples
+from .padding import check_padding
 
-_BATCH, _VALUES_AT_ONCE = 256, 1_000_000
-_MAX_CLASSES = 1_000_000
-
-
-@dataclass
-class Scores:
-    """Of one model. Each list has an array for each batch."""
-
-    score: list[Array] = field(default_factory=list)
-    flips: list[Array] = field(default_factory=list)  # predictions that are not A's
-    move: list[Array] = field(default_factory=list)  # the largest distance of a value from A's
-    values: list[Array] = field(default_factory=list)  # [examples, 2]: that value in A, and here
-    broken: int = 0  # examples with NaN or infinity
+_ENOUGH = 3  # batches that differ
 
 
 @dataclass
-class Scored:
-    head: Head
-    task: Task | None
-    batch: int
-    models: list[Scores]
-    counts: list[Array] = field(default_factory=list)  # predictions in each example
-    positives: list[Array] = field(default_factory=list)
+class Screening:
+    """What judging the batches has found. It stops once there is enough to explain."""
+
+    trial: ModelTrial
+    failing: list[Case] = field(default_factory=list)
+    agreed: int = 0
+    unjudged: int = 0
+
+    def add(self, case: Case, problem: ModelProblem, replies: list[Reply]) -> None:
+        if len(self.failing) == _ENOUGH:
+            return
+        status = judged_on(self.trial.forward().judging(wide=False), case, problem, replies).status
+        if status != "agreed" and self.trial.judged.wide:
+            status = judge(self.trial.forward(), case).status
+        if status in ("differed", "faulted"):
+            self.failing.append(case)
+        elif status == "agreed":
+            self.agreed += 1
+        else:
+            self.unjudged += 1
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    side: Side
+    calling: Calling
 
 
 def score_all(
-    data: DataFile,
+    examples: Examples,
     binding: Binding,
-    models: Sequence[tuple[Side, Calling]],
-    metric: str | None,
-    progress: Callable[[str, int, int], None],
+    models: Sequence[Model],
+    asked: Asked,
+    seed: int,
+    progress: Progress,
+    screening: Screening | None = None,
 ) -> Scored:
-    per_example = int(np.prod(data.main_shape)) // len(data)
-    fixed = binding.trial.space.pins.get("batch")
-    size = fixed or min(
-        int(np.clip(_VALUES_AT_ONCE // per_example, 1, _BATCH)), binding.trial.limits.largest.get("batch", _BATCH)
-    )
-    scored: Scored | None = None
-    for rows in _batches(len(data), size):
-        progress("scoring", int(rows[0]), len(data))
-        # A fixed batch size is filled up with the first examples.
-        outputs, lengths = _run(data, binding, models, np.resize(rows, fixed or max(len(rows), min(size, 2))))
-        outputs = [{name: array[: len(rows)] for name, array in one.items()} for one in outputs]
-        if scored is None:
-            heads = [Head.of(name, array) for name, array in outputs[0].items()]
-            task = _task(data, heads, size, metric) if data.labels else None
-            scored = Scored(task.head if task else heads[0], task, size, [Scores() for _ in models])
-        _add(scored, [one[scored.head.name] for one in outputs], lengths[: len(rows)], data, rows)
-    assert scored is not None
+    trial, rows = binding.trial, examples.rows
+    labels = survey(examples.labels, examples.all_labels(), asked.ignore) if examples.labels else None
+    shapes = _shapes(binding, examples)
+    time = {name: shape.index(STEPS) + 1 for name, shape in shapes.items() if STEPS in shape}
+    scorer = Scorer([model.name for model in models], labels, asked, time)
+    cases = [case for case in trial.leading if case.regime == GIVEN]
+    for case, stop in zip(cases, [*(case.seed for case in cases[1:]), rows.count]):
+        progress("scoring", case.seed, rows.count)
+        problem, order = trial.recipe.given(case)
+        replies = _run(models, problem, case)
+        if screening:
+            screening.add(case, problem, replies[:2])
+        # A fixed batch size has been filled up with other examples.
+        count = stop - case.seed
+        kept = np.argsort(order)[:count]
+        outputs = [_by_example(reply.outputs, shapes, problem, kept) for reply in replies]
+        if not outputs[0]:
+            raise UsageError(f"{models[0].name} returns nothing for each example. Is --layout right for the data?")
+        wanted = examples.labels_at(case.seed, count) if labels else None
+        scorer.add(outputs, wanted, examples.real(case.seed, count, problem.steps))
+    progress("resampling", 0, 0)
+    scored = scorer.finish(seed)
+    if labels and scored.task and scored.task.output.time is not None:
+        _check_padding(examples, trial, cases[0], labels, asked)
     return scored
 
 
-def _batches(count: int, size: int) -> Iterator[Array]:
-    return (np.arange(start, min(start + size, count)) for start in range(0, count, size))
+def _check_padding(examples: Examples, trial: ModelTrial, case: Case, labels: Labels, asked: Asked) -> None:
+    problem, order = trial.recipe.given(case)
+    count = min(case.batch, examples.rows.runs[0].count)
+    main = problem.inputs[0]
+    x = main.axes.to_front(problem.values[main.name]).swapaxes(0, 1)[np.argsort(order)[:count]]
+    is_marked = bool(labels.marks) or asked.ignore is not None
+    check_padding(x, examples.labels_at(0, count), examples.real(0, count, problem.steps), examples, is_marked)
 
 
-def _run(
-    data: DataFile, binding: Binding, models: Sequence[tuple[Side, Calling]], rows: Array
-) -> tuple[list[Outputs], Array]:
-    """Each model's outputs as [examples, steps, features], and the real steps of each example."""
-    problem = data.problem(binding, rows)
-    order = np.argsort(-problem.lengths, kind="stable") if binding.trial.recipe.sorted_lengths else np.arange(len(rows))
-    for side, calling in models:
-        side.runner.submit(
-            Request("run", calling, problem.part(rows=order) if binding.trial.recipe.sorted_lengths else problem)
-        )
-    replies = [side.runner.take() for side, _ in models]
-    every = []
-    for (side, _), reply in zip(models, replies):
+def _run(models: Sequence[Model], problem: ModelProblem, case: Case) -> list[Reply]:
+    for model in models:
+        model.side.runner.submit(Request("run", model.calling, problem))
+    replies = [model.side.runner.take() for model in models]
+    for model, reply in zip(models, replies):
         if reply.failure:
-            raise Unavailable(f"{side.label} {reply.failure.text.rstrip('.')}, on examples {rows[0]} to {rows.max()}.")
-        outputs = {}
-        for name, array in reply.outputs.items():
-            if 1 < len(array) == problem.lengths.max():
-                # torch leaves out the steps that are padding in every row.
-                array = np.pad(array, ((0, problem.steps - len(array)), (0, 0), (0, 0)))
-            if array.shape[1] == len(rows):
-                outputs[name] = array.swapaxes(0, 1)[np.argsort(order)]
-        if not outputs:
-            raise UsageError(f"{side.label} returns nothing for each example. Is --layout right for {data.path}?")
-        every.append(outputs)
-    given = data.lengths(rows)
-    return every, problem.lengths if given is None else given
+            last = case.seed + case.batch - 1
+            raise Unavailable(f"{model.name} {reply.failure.text.rstrip('.')}, on examples {case.seed} to {last}.")
+    return replies
 
 
-def _task(data: DataFile, heads: list[Head], size: int, metric: str | None) -> Task:
-    name, shape, axis = data.labels, data.shapes[data.labels], data.axis_of(data.labels)
-    if axis is None:
-        raise UsageError(
-            f"{name} has shape {shape}, and the inputs hold {len(data):,} examples. Save one label for each."
-        )
-    values = np.empty(0)
-    for rows in _batches(len(data), 16 * size):
-        labels = data.read(name, rows, axis)
-        if len(values) < _MAX_CLASSES and not (values % 1).any():
-            values = np.union1d(values, labels)
-    return task_for(heads, name, shape[:axis] + shape[axis + 1 :], values, metric)
+def _shapes(binding: Binding, examples: Examples) -> dict[str, list[int | str]]:
+    """Of each output, for one example."""
+    shapes = {}
+    for link in binding.links:
+        if link.role == "output":
+            shapes[link.names[0]] = [size for size in link.shape if size != BATCH]
+    for reading in binding.trial.callings[0].readings:
+        shape = shapes.get(reading.name, [])
+        if binding.trial.callings[0].frame and not reading.last_only and STEPS not in shape:
+            shape.insert(0, STEPS)  # its calls are its steps
+        # Where the steps are fixed, as many classes pass for steps too. One label for each example says otherwise.
+        steps = binding.trial.space.pins.get("steps")
+        if steps and shape == [STEPS] and examples.labels and examples.labels_at(0, 1).size == 1:
+            shape[0] = steps
+    return shapes
 
 
-def _add(scored: Scored, outputs: list[Array], lengths: Array, data: DataFile, rows: Array) -> None:
-    head, task, first = scored.head, scored.task, outputs[0]
-    if wrong := [one.shape[1:] for one in outputs if one.shape != first.shape]:
-        raise UsageError(
-            f"{head.name} is {first.shape[1:]} for each example in A, and {wrong[0]} in B. Compare them first."
-        )
-    timed = head.steps > 1 and head.steps in data.main_shape
-    real = length_mask(lengths, head.steps, data.padding).T if timed else np.ones(first.shape[:2], bool)
-    if task:
-        axis = data.axis_of(data.labels) or 0
-        labels = np.moveaxis(data.read(data.labels, rows, axis), axis, 0).reshape(len(rows), head.steps, -1)
-        if task.metric == "accuracy":
-            real &= task.classes(labels) >= 0
-        scored.positives.append(task.classes(labels)[:, 0] == 1 if task.metric == "auc" else np.zeros(len(rows), bool))
-    scored.counts.append(real.sum(axis=1))
-    for scores, output in zip(scored.models, outputs):
-        if task:
-            scores.score.append(task.scores(output, labels, real))
-        scores.flips.append((real & (head.classes(output) != head.classes(first))).sum(axis=1))
-        moves = np.where(real[..., None], np.abs(output.astype(float) - first), 0).reshape(len(rows), -1)
-        at = np.arange(len(rows)), np.nan_to_num(moves, nan=np.inf).argmax(axis=1)
-        scores.move.append(moves[at])
-        scores.values.append(np.stack([one.reshape(len(rows), -1)[at] for one in (first, output)], axis=1))
-        scores.broken += int((real[..., None] & ~np.isfinite(output)).any(axis=(1, 2)).sum())
+def _by_example(outputs: Outputs, shapes: dict[str, list[int | str]], problem: ModelProblem, rows: Array) -> Outputs:
+    """From [steps, examples, everything else] to [examples, …], with the other axes as the model has them."""
+    found = {}
+    for name, array in outputs.items():
+        if name not in shapes or array.shape[1] != len(problem.lengths) or not array.size:
+            continue
+        shape = shapes[name]
+        if STEPS in shape and len(array) == problem.lengths.max() < problem.steps:
+            # torch leaves out the steps that are padding in every row.
+            array = np.pad(array, ((0, problem.steps - len(array)), (0, 0), (0, 0)))
+        array = array.swapaxes(0, 1)[rows]
+        rest = [int(size) for size in shape if size != STEPS]
+        if STEPS not in shape:
+            array = array.reshape(len(array), 1, -1)
+        if math.prod(rest) != array.shape[2]:  # it has another free axis
+            rest = [*[1] * (len(rest) - 1), -1]
+        array = array.reshape(*array.shape[:2], *rest)
+        found[name] = np.moveaxis(array, 1, shape.index(STEPS) + 1) if STEPS in shape else array[:, 0]
+    return found

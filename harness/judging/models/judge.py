@@ -55,14 +55,21 @@ def rejects_on_purpose(trial: ModelTrial, side: int, failure: Failure | None) ->
 
 
 def _judged(trial: ModelTrial, case: Case, gradients: bool) -> Outcome:
-    problem, judged = trial.recipe.build(case), trial.judged
+    return judged_on(trial, case, trial.recipe.build(case), gradients=gradients)
+
+
+def judged_on(
+    trial: ModelTrial, case: Case, problem: ModelProblem, replies: list[Reply] | None = None, gradients: bool = False
+) -> Outcome:
+    """With `replies`, both sides have already run the problem."""
+    judged = trial.judged
     narrow, wide = [], []
     for calling, picks in zip(trial.callings_for(case), judged.picks):
         # Gradients are judged in float64 wherever they can be.
         narrow.append(Request("run", calling, problem, gradients=gradients and not judged.wide, picks=picks))
         calling = replace(calling, variant=replace(calling.variant, wide=True))
         wide.append(Request("run", calling, problem, gradients=gradients, picks=picks))
-    replies = _replies(trial, narrow)
+    replies = replies or _replies(trial, narrow)
     if failures := {k: reply.failure for k, reply in enumerate(replies) if reply.failure}:
         if _is_no_case(trial, case, failures):
             return Outcome(case, problem, "refused")

@@ -196,6 +196,13 @@ def test_what_the_data_cannot_tell_is_asked(labels, outputs, words, answer):
         assert scored(labels, outputs, **answer).runs[1].value > 0
 
 
+def test_a_mask_of_other_steps_than_the_output_has_is_not_dropped():
+    scorer = Scorer("AB", survey("labels", [A > 0]), Asked(), {"out": 1})
+    scorer.add([{"out": A}, {"out": B}], A > 0, NOISE > 0)
+    with pytest.raises(UsageError, match="another number of steps"):
+        scorer.finish()
+
+
 def test_nan_is_wrong_on_one_side_and_left_out_on_both():
     a, b = np.eye(3)[[0, 1, 2] * 4], np.eye(3)[[0, 1, 2] * 4]
     a[0], b[[0, 3]] = np.nan, np.nan

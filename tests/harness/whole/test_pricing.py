@@ -10,6 +10,7 @@ import zoo
 from zoo import export, made
 
 from rnnparity.harness import UsageError
+from rnnparity.harness.impact.metrics.task import Asked
 from rnnparity.harness.impact.models.run import price
 from rnnparity.harness.settings import Settings
 
@@ -28,9 +29,9 @@ def pair(name, wiring=None, **options):
     return [lambda *x, m=one.model: m(*map(torch.tensor, x)).detach().numpy() for one in (right, wrong)]
 
 
-def priced(metric=None, settings=None, **arrays):
+def priced(metric=None, **arrays):
     np.savez("d.npz", **arrays)
-    return price("a.onnx", "b.onnx", Path("d.npz"), metric, settings or Settings())
+    return price("a.onnx", "b.onnx", Asked(metric), Settings(data="d.npz"))
 
 
 def auc(scores, labels):
@@ -86,24 +87,18 @@ def test_squared_error_of_a_time_major_model_and_no_labels():
     assert bare.moved[0].example == abs(a - b).max(axis=(0, 2)).argmax()
 
 
-def with_nan(array, at):
-    array = array.astype(np.float32)
-    array[at] = np.nan
-    return array
-
-
 CLASSES = np.arange(601) % 2
 
 
 @pytest.mark.parametrize(
     ("metric", "arrays", "message"),
     [
-        (None, {"labels": CLASSES[:-1]}, r"labels has shape \(600,\)"),
-        (None, {"labels": np.zeros((601, 3))}, "labels has 3 values for each example, and .* has 2"),
+        (None, {"labels": CLASSES[:-1]}, r"labels in d\.npz has shape \(600,\), and x holds 601 examples"),
+        (None, {"labels": np.ones((601, 3))}, "labels has 3 values for each example, and .* has 2"),
         (None, {"labels": 0 * CLASSES}, "labels has one class only"),
         (None, {"labels": np.arange(601) % 3}, "labels runs from 0 to 2"),
-        (None, {"labels": with_nan(CLASSES, 590)}, "labels in d.npz holds nan in example 590"),
-        (None, {"x": with_nan(X, (400, 1, 2))}, "x in d.npz holds nan in example 400"),
+        (None, {"y_train": CLASSES, "y_test": CLASSES}, "holds y_train and y_test"),
+        (None, {"x": X[..., :5]}, r"x in d\.npz has shape \(601, 5, 5\), and a\.onnx takes x as \[.*, 7\]"),
         ("mse", {"labels": CLASSES}, "no squared error"),
         ("auc", {}, "needs an array named labels"),
         ("f1", {"labels": CLASSES}, "Unknown metric"),

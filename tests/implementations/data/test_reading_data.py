@@ -177,7 +177,7 @@ def test_an_iterable_without_an_end_or_a_start_is_refused(monkeypatch):
         ("d.csv", b"1,2\n3,4\n#DIV/0!,6", r"Line 3 of d\.csv has '#DIV/0!'"),
         ("d.csv", b"a,2\nb,4\nTotal,6", r"Line 3 of d\.csv has 'Total'"),
         ("d.csv", b"1,5;2\n1.234;4\n5,5;6", r"Line 2 of d\.csv has '1\.234'"),
-        ("labels.csv", b"1\n2\n", r"labels in .* has shape \(2, 1\), and clips has 3 files"),
+        ("labels.csv", b"1\n2\n", r"labels in .* has shape \(2,\), and clips has 3 files"),
         ("labels.csv", b"file,label\nclip_1.npy,1\nclip_2.npy,1\nclip_3.npy,1", "no row for clips/clip_10.npy"),
     ],
 )

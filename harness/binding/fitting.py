@@ -1,0 +1,92 @@
+"""From the sides to their arrangement. The data may be read in several ways, and A's calls choose among them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ...cases.errors import UsageError
+from ...implementations.data.parts import some
+from ..settings import Settings
+from ..sides.side import Side
+from .arrangement import Arrangement, arrange
+from .data import Sample, samples
+from .example import Given, find_example
+from .probe import Obstacle
+from .rows import DataRows
+from .told import Told
+from .views import declared_for, misfit, shown
+
+
+def arranged(sides: Sequence[Side], given: Given, layout: str | None) -> Arrangement | Obstacle:
+    example = find_example(sides, given)
+    if isinstance(example, Obstacle):
+        return example
+    # A's first call has shown whose arrays it takes, and what types its operators use.
+    sides = [sides[0].described_again(given.entry_points[0]), *sides[1:]]
+    return arrange(sides, example, given, layout)
+
+
+def on_the_data(
+    sides: Sequence[Side], settings: Settings, told: Told, entry_points: tuple[str, ...]
+) -> tuple[Arrangement | Obstacle, Sample]:
+    """The first way in which A runs, and in which an axis that was added as the batch is its batch."""
+    ran: list[tuple[Arrangement | Obstacle, Sample]] = []
+    refusals = []
+    for sample in samples(settings.data, [side.description for side in sides], settings.layout):
+        if ran and sample.data is not ran[0][1].data:
+            break
+        try:
+            found = arranged(sides, Given(sample.arrays, sample.data.structure, told, entry_points), settings.layout)
+            ran.append((found if isinstance(found, Obstacle) else _with_all_rows(found, sample), sample))
+        except UsageError as refusal:
+            refusals.append(_worded(refusal, sample, sides))
+            continue
+        if isinstance(found, Obstacle) or _has_its_batch(found, sample):
+            return ran[-1]
+    if not ran:
+        raise refusals[0]
+    return ran[0]
+
+
+def _has_its_batch(arrangement: Arrangement, sample: Sample) -> bool:
+    view, layout = sample.view, arrangement.layout
+    if view.batch is not None:
+        return layout.batch == view.batch
+    return layout.batch not in view.added and layout.time not in view.added
+
+
+def _with_all_rows(arrangement: Arrangement, sample: Sample) -> Arrangement:
+    pairs = zip(arrangement.slots, arrangement.recipe.inputs)
+    inputs = {slot.source: one for slot, one in pairs if slot.source in sample.arrays}
+    if not inputs:
+        raise UsageError(f"{sample.data.name} has no array for {arrangement.slots[0].name}. Give it that name.")
+    return replace(arrangement, recipe=replace(arrangement.recipe, rows=DataRows(sample, inputs)))
+
+
+def _worded(refusal: UsageError, sample: Sample, sides: Sequence[Side]) -> UsageError:
+    """In the file's own shapes, which the sample may not have."""
+    name, data = sample.view.main, sample.data
+    stored, shape = data.arrays[name], sample.arrays[name].shape
+    if declared := declared_for(name, [side.description for side in sides]):
+        side, spec = sides[declared[0]], declared[1]
+        wanted = spec.shape or ()
+        fixed = [
+            (size, own)
+            for size, own in zip(wanted[2:] or wanted[-1:], shape[2:] or shape[-1:])
+            if isinstance(size, int)
+        ]
+        if len(side.description.inputs) == 1 and (len(shape) != len(wanted) or any(a != b for a, b in fixed)):
+            return misfit(data, name, f"{side.label} takes {spec.name} as {shown(spec)}")
+    if shape == stored.shape and not stored.remark:
+        return refusal
+    what = f" ({stored.remark})" if stored.remark else ""
+    return UsageError(f"{name} in {data.parts[0].name} has shape {stored.shape}{what}. {refusal}")
+
+
+def notes_on(sample: Sample, unused: list[str]) -> list[str]:
+    notes, view = list(sample.data.notes), sample.view
+    if view.added or view.transposed:
+        shapes = sample.part.arrays[view.main].shape, view.of(sample.part, view.main).shape
+        notes.append(f"{view.main} in {sample.part.name} has shape {shapes[0]}, and was run as {shapes[1]}.")
+    if unused:
+        notes.append(f"Not an input, so ignored in the data: {some(unused)}.")
+    return notes
