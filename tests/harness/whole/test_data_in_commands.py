@@ -108,8 +108,8 @@ def test_a_sound_is_one_example_and_stereo_is_named():
 @pytest.mark.thorough
 def test_a_table_that_does_not_fit_gets_both_shapes():
     exported()
-    Path("d.csv").write_text("step,left,right\n0,0.5,1\n1,0.25,2\n")
-    with pytest.raises(UsageError, match=r"\(2, 3\) \(the columns step, left, right\), and a\.onnx takes x as .*2\]"):
+    Path("d.csv").write_text("step,left,right\n0,0.5,1\n1,0.25,2\n2,0,0\n3,1,1\n")
+    with pytest.raises(UsageError, match=r"\(4, 3\) \(the columns step, left, right\), and a\.onnx takes x as .*2\]"):
         check("a.onnx", data="d.csv")
 
 
@@ -189,10 +189,10 @@ PADDED = {
 def test_padding_that_the_model_does_not_know_of_is_left_out(arrays, asked):
     x = X * REAL[..., None]
     a, b = (np.array([model(one) for one in x]) for model in exported(zoo.every))
-    np.savez("d.npz", x=x, labels=np.where(REAL, a, 9 if asked else 0), file=np.array(["a"] * 40), **arrays)
+    np.savez("d.npz", x=x, labels=np.where(REAL, a, 9 if asked else 0), names=np.array(["a"] * 40), **arrays)
     cost = priced("d.npz", **asked)
     assert [run.value for run in cost.runs] == [1, np.mean((a == b)[REAL])]
-    assert f"Used from d.npz: {', '.join(['x', 'labels', *arrays])}. Not used: file." in cost.notes
+    assert f"Used from d.npz: {', '.join(['x', 'labels', *arrays])}. Not used: names." in cost.notes
 
 
 @pytest.mark.parametrize(("left", "words"), [(False, "add lengths or a mask"), (True, "--padding left")])
