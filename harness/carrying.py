@@ -18,10 +18,12 @@ from ..implementations.weights.listing import mapping_lines, side_by_side
 from ..implementations.weights.mapping import WeightMapping
 from ..implementations.weights.pairing import pair_layers
 from ..implementations.weights.record import WeightedLayer
+from ..implementations.weights.written_cells import with_written_cells
 from ..reports.result import CarriedWeights, Cause, Comparison, Section
 from .binding.abilities import usual_problem
 from .binding.probe import Obstacle
 from .diagnosis.causes import plain_cause
+from .judging.models.properties import holds
 from .judging.models.trial import ModelTrial
 from .planning.models import plan_whole
 from .planning.plan import Plan
@@ -36,20 +38,25 @@ _CAUSE = "different-weights"
 _UNASKED_CASES = 30
 _OFFERING = "a torch, Keras, Flax, Equinox or Haiku model, or an ONNX file"
 _UNRELATED = "holds other weights altogether"
+_NO_ORDER = (
+    "Some of those have the sizes of a cell's gates, but in no order do the models agree. Compare that cell alone."
+)
 _FIXES = {
     "equivalent": "copy the original's weights as listed below: with those, the two agree. If only the "
     "architectures matter, add --weights a",
     "different": "the weights are not all: with the original's, the two still differ. Add --weights a to see why",
-    "unpaired": "make its layers those of the original first: they cannot be paired, as listed below",
+    "unpaired": "check its layers against the original's first: they cannot be paired, as listed below",
 }
 
 
 class Unpaired(UsageError):
-    def __init__(self, mapping: WeightMapping) -> None:
+    def __init__(self, mapping: WeightMapping, has_written_cell: bool) -> None:
         self.lines = side_by_side(mapping)
+        if has_written_cell:
+            self.lines.append(_NO_ORDER)
         listing = "\n".join(self.lines)
         super().__init__(
-            f"--weights a cannot pair the layers of the two models, so their architectures differ:\n{listing}\n"
+            f"--weights a cannot pair the layers of the two models:\n{listing}\n"
             "Give B a layer for each of A's; or load its weights yourself, and leave --weights out."
         )
 
@@ -132,10 +139,19 @@ def _with_advice(result: Comparison, verdict: str) -> Comparison:
 
 
 def _carried(trial: ModelTrial, weights: Sequence[Outputs], opened: ExitStack) -> _Carried:
-    a, b = trial.sides
     mapping = pair_layers(_layers_of(trial, 0), _layers_of(trial, 1))
-    if not mapping.complete:
-        raise Unpaired(mapping)
+    if mapping.complete:
+        return _loaded(trial, mapping, weights, opened)
+    guesses = list(with_written_cells(mapping))
+    for guess in guesses:
+        carried = _loaded(trial, guess, weights, opened)
+        if holds(replace(trial.forward().judging(wide=False), sides=carried.sides)):
+            return carried
+    raise Unpaired(mapping, has_written_cell=bool(guesses))
+
+
+def _loaded(trial: ModelTrial, mapping: WeightMapping, weights: Sequence[Outputs], opened: ExitStack) -> _Carried:
+    a, b = trial.sides
     if shared := mapping.shared_in_b():
         raise UsageError(
             f"--weights a cannot fill {shared[0]} of {b.label}: several layers share it, as an export's do where "

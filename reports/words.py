@@ -79,7 +79,7 @@ def carried(weights: CarriedWeights) -> str:
     if weights.asked:
         return "B ran with A's weights, and not with its own."
     if weights.verdict == "unpaired":
-        return "The architectures differ: these layers cannot be paired."
+        return "B cannot be given A's weights, since these layers cannot be paired."
     if weights.verdict == "equivalent":
         return "The architectures agree: with A's weights, B is equivalent."
     causes = ", ".join(dict.fromkeys(cause.id for cause in weights.causes)) or "unexplained"

@@ -28,7 +28,7 @@ class Driver:
         self._most_twins = max(2, _TWIN_BYTES // max(self.description.weight_bytes, 1))
         self._versions: dict[tuple[Variant, Shake | None], Program] = {}
         self._settled = False
-        self._with_weights: dict[str, Driver] = {}
+        self._with_weights: dict[str, Driver] = {}  # the latest, by its file
 
     def about(self) -> dict[str, str]:
         return self.program.about()
@@ -72,7 +72,7 @@ class Driver:
         if path not in self._with_weights:
             with np.load(path) as archive:
                 weights = {key.removeprefix(_KEY): archive[key] for key in archive}
-            self._with_weights[path] = Driver(self.program.with_weights(weights))
+            self._with_weights = {path: Driver(self.program.with_weights(weights))}
         return self._with_weights[path]
 
     def _version(self, variant: Variant, shake: Shake | None) -> Program:

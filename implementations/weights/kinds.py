@@ -76,8 +76,9 @@ def gate_blocks(piece: Piece, gates: str) -> dict[str, Piece]:
     stored_axis = len(piece.tensor.shape) - (2 if piece.axes == TRANSPOSED else 1)
     *before, own = (*piece.index, slice(None), slice(None))[: stored_axis + 1]
     first = getattr(own, "start", None) or 0
-    starts = range(first, first + piece.shape[-1], size)
-    return {gate: replace(piece, index=(*before, slice(start, start + size))) for gate, start in zip(gates, starts)}
+    after = piece.index[stored_axis + 1 :]
+    blocks = [slice(start, start + size) for start in range(first, first + piece.shape[-1], size)]
+    return {gate: replace(piece, index=(*before, block, *after)) for gate, block in zip(gates, blocks)}
 
 
 def recurrent(

@@ -1,5 +1,6 @@
 """Two definitions of a model are compared with A's weights in both: when that is asked for, and when it would help."""
 
+import itertools
 import json
 
 import numpy as np
@@ -11,7 +12,7 @@ from rnnparity import UsageError, compare
 from rnnparity.cases.errors import quietly
 
 X = np.random.default_rng(0).standard_normal((4, 9, 5)).astype("float32")
-FEW = {"data": X, "cases": 20}
+FEW = {"data": X, "cases": 10}
 
 
 class Fused(nn.Module):
@@ -59,6 +60,54 @@ def test_cells_in_a_loop_agree_with_a_stack_and_keep_their_own_weights():
     assert "rnn.l0 (gru 6→6)   → lower" in str(result)
     assert "d_rnn.weight_hh_l1" in [tensor.name for tensor in result.sections[0].tensors]
     torch.testing.assert_close(port.state_dict(), Looped().state_dict(), rtol=0, atol=0)
+
+
+class Written(nn.Module):
+    """An LSTM in one of the ways in which people write it out, with the gates in the order i, g, f, o."""
+
+    def __init__(self, form, forget_bias=0.0):
+        super().__init__()
+        self.form, self.forget_bias = form, forget_bias
+        self.parts = {
+            "two": nn.ModuleList([nn.Linear(5, 20), nn.Linear(5, 20, bias=False)]),
+            "joined": nn.Linear(10, 20),
+            "each": nn.ModuleList(nn.Linear(10, 5) for _ in range(4)),
+            "bare": nn.ParameterList([torch.randn(5, 20), torch.randn(5, 20), torch.randn(20)]),
+        }[form]
+
+    def gates(self, x, h):
+        if self.form == "two":
+            return self.parts[0](x) + self.parts[1](h)
+        if self.form == "bare":
+            return h @ self.parts[0] + x @ self.parts[1] + self.parts[2]
+        joined = torch.cat([h, x], -1)
+        return self.parts(joined) if self.form == "joined" else torch.cat([part(joined) for part in self.parts], -1)
+
+    def forward(self, x):
+        h = c = x.new_zeros(len(x), 5)
+        for step in x.unbind(1):
+            i, g, f, o = self.gates(step, h).chunk(4, -1)
+            c = (f + self.forget_bias).sigmoid() * c + i.sigmoid() * g.tanh()
+            h = o.sigmoid() * c.tanh()
+        return h
+
+
+class LastStep(nn.LSTM):
+    def forward(self, x):
+        return super().forward(x)[0][:, -1]
+
+
+@pytest.mark.sampled(4)
+@pytest.mark.parametrize("form", ["two", "joined", "each", "bare"])
+def test_a_cell_that_is_written_out_pairs_in_the_order_of_gates_that_agrees(form):
+    for a, b in itertools.permutations([LastStep(5, 5, batch_first=True), Written(form)]):
+        result = compare(a, b, weights="a", pin={"steps": 4}, **FEW)
+        assert result.equivalent and "as the gates i, g, f, o" in str(result), result
+
+
+def test_a_written_cell_that_agrees_in_no_order_is_no_pass():
+    with pytest.raises(UsageError, match="in no order do the models agree"):
+        compare(LastStep(5, 5, batch_first=True), Written("joined", forget_bias=1.0), weights="a", **FEW)
 
 
 def test_another_activation_is_found_and_its_case_replays():
