@@ -69,6 +69,7 @@ def _outside(one: ModelInput, usual_only: bool) -> str:
         return f"{one.name} of another length than 1"
     ends = np.array([np.min(domain.low), np.max(domain.high)])
     if one.axes.time is not None and not usual_only:
-        ends = ends * STRETCH["spiky"]
+        stretched = ends * STRETCH["spiky"]
+        ends = np.array([min(ends[0], stretched[0]), max(ends[1], stretched[1])])
     low, high = np.clip(ends, 0 if domain.sign > 0 else -np.inf, 0 if domain.sign < 0 else np.inf)
     return f"{one.name} outside {low:.3g} to {min(high, np.max(domain.high)) if domain.at_most_one else high:.3g}"
