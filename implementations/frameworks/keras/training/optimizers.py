@@ -1,0 +1,78 @@
+"""Keras's optimizers and schedules, read as rules and rates; and made from them."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from ....programs.python import as_array
+from ....training.record import EACH_NORM, FOREVER, GLOBAL_NORM, MOMENTS, VALUE, Clipping, Rule, Updating
+
+_SETTINGS = (
+    *("momentum", "nesterov", "beta_1", "beta_2", "amsgrad", "rho", "centered", "epsilon"),
+    *("initial_accumulator_value", "weight_decay", "use_ema"),
+)
+_CLIPS = {"clipnorm": EACH_NORM, "global_clipnorm": GLOBAL_NORM, "clipvalue": VALUE}
+_EPSILON_UNDER_ROOT = ("RMSprop", "Adagrad")
+_EXCLUSIONS = ("_exclude_from_weight_decay", "_exclude_from_weight_decay_pattern", "_exclude_from_weight_decay_names")
+
+
+def inner(optimizer: Any) -> Any:
+    """Without the scaling of the loss that mixed precision wraps it in."""
+    return getattr(optimizer, "inner_optimizer", optimizer)
+
+
+def rules_of(optimizer: Any, variables: Mapping[str, Any]) -> dict[str, Rule]:
+    config, kind = optimizer.get_config(), type(optimizer).__name__
+    settings = {name: float(config[name]) for name in _SETTINGS if config.get(name) is not None} | {"rate": 1.0}
+    rules = {}
+    for name, variable in variables.items():
+        decays = getattr(optimizer, "_use_weight_decay", lambda _: True)(variable)
+        own = settings if decays else settings | {"weight_decay": 0.0}
+        rules[name] = Rule({"AdamW": "Adam"}.get(kind, kind), own, kind in _EPSILON_UNDER_ROOT)
+    return rules
+
+
+def clipping_of(optimizer: Any) -> Clipping:
+    for name, kind in _CLIPS.items():
+        if limit := getattr(optimizer, name, None):
+            return Clipping(kind, float(limit))
+    return Clipping()
+
+
+def schedule_of(optimizer: Any) -> Any:
+    """A function of the update, or None."""
+    rate = getattr(optimizer, "_learning_rate", None) if hasattr(optimizer, "_learning_rate") else optimizer.lr
+    return rate if any(base.__name__ == "LearningRateSchedule" for base in type(rate).__mro__) else None
+
+
+def rate_of(optimizer: Any, update: int) -> float:
+    if schedule := schedule_of(optimizer):
+        return float(as_array(schedule(update)))
+    rate = optimizer.learning_rate
+    return float(as_array(rate.numpy() if hasattr(rate, "assign") else rate))
+
+
+def rates_of(optimizer: Any, updates: int | None) -> dict[int, float]:
+    if not schedule_of(optimizer):
+        return dict.fromkeys((0, FOREVER), rate_of(optimizer, 0))
+    return {update: rate_of(optimizer, update) for update in MOMENTS if update < (updates or 20_000)}
+
+
+def unused_copy(optimizer: Any, **changes: Any) -> Any:
+    """Without clipping, and without a schedule."""
+    config = optimizer.get_config()
+    config |= {name: None for name in (*_CLIPS, "gradient_accumulation_steps", "loss_scale_factor") if name in config}
+    twin = type(optimizer).from_config(config | {"learning_rate": 1.0} | changes)
+    vars(twin).update({name: vars(optimizer)[name] for name in _EXCLUSIONS if name in vars(optimizer)})
+    return twin
+
+
+def made_from(keras: Any, updating: Updating, clipping: Clipping) -> Any:
+    """With the first tensor's rule, and the first rate."""
+    rule = next(iter(updating.rules.values()))
+    kind = getattr(keras.optimizers, rule.kind)
+    known = inspect.signature(kind.__init__).parameters
+    options: dict[str, Any] = {name: value for name, value in rule.settings.items() if name in known}
+    options |= {name: bool(value) for name, value in options.items() if isinstance(known[name].default, bool)}
+    options |= {name: clipping.limit for name, kind in _CLIPS.items() if kind == clipping.kind}
+    return kind(learning_rate=updating.rates[0], **options)

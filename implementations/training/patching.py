@@ -1,0 +1,53 @@
+"""Changing a library's functions, in a process that exists only to run one script."""
+
+import functools
+import importlib.abc
+import importlib.util
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+
+def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
+    """From now on a call goes to `around`, with the original function before its arguments."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        return around(original, *arguments, **options)
+
+    setattr(owner, name, wrapper)
+
+
+def on_import(module: str, then: Callable[[Any], object]) -> None:
+    """It is left to the script to import it, since a script may first choose a backend or a device."""
+    if module in sys.modules:
+        then(sys.modules[module])
+    else:
+        sys.meta_path.insert(0, _Finder(module, then))
+
+
+class _Finder(importlib.abc.MetaPathFinder):
+    def __init__(self, module: str, then: Callable[[Any], object]) -> None:
+        self._module, self._then = module, then
+        self._searching = False
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != self._module or self._searching:
+            return None
+        self._searching = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._searching = False
+        if spec is not None and spec.loader is not None:
+            wrap(spec.loader, "exec_module", self._execute)
+        return spec
+
+    def _execute(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
+        execute(module)
+        if module.__name__ == self._module and self in sys.meta_path:
+            sys.meta_path.remove(self)
+            self._then(sys.modules[self._module])

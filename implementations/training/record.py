@@ -1,0 +1,170 @@
+"""What is known of how one side trains. The records hold only NumPy arrays, and can be pickled."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+
+from ...cases.dtypes import Array
+from ..weights.record import WeightedLayer
+
+Named: TypeAlias = dict[str, Array]
+
+# The kinds of noise.
+DROPOUT = "dropout"
+SHARED_DROPOUT = "dropout with one mask for all steps"
+RECURRENT_DROPOUT = "recurrent dropout"
+ATTENTION_DROPOUT = "dropout of attention"
+OTHER_NOISE = "noise"  # it has no rate that could be compared
+
+# The kinds of clipping.
+GLOBAL_NORM = "the norm of all gradients together"
+EACH_NORM = "the norm of each tensor's gradient"
+VALUE = "each value of the gradients"
+
+FOREVER = 10**9  # an update that no training reaches
+# The updates at which a schedule is read, where it is a function: each of the first, and then one in every 2%.
+MOMENTS = tuple(sorted({*range(50), *(int(50 * 1.02**k) for k in range(500))}))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """As the model and the loss meet it."""
+
+    inputs: Named
+    labels: Named  # also masks and weights: whatever the loss takes for each example
+
+    def renamed(self, names: Mapping[str, str]) -> "Batch":
+        inputs = {names[name]: array for name, array in self.inputs.items()}
+        return Batch(inputs, {names[name]: array for name, array in self.labels.items()})
+
+
+@dataclass(frozen=True)
+class Batching:
+    batches: list[Batch]  # in the order of training, as far as they were seen
+    complete: bool = False  # they are known to hold every example
+    shuffled: bool | None = None  # if the script says so; otherwise the batches have to show it
+    examples: int | None = None  # in one epoch, if the script says so
+    passes: int = 1  # batches for each update
+    updates: int | None = None  # in the whole training, if that is fixed and known
+    own: bool = True  # they are the side's own, and not from --data
+    carries_state: bool = False  # each batch starts from the state that the last one left
+
+
+@dataclass(frozen=True)
+class Noise:
+    kind: str
+    rate: float
+    after: frozenset[str]  # tensors of the nearest layers before it; none, if it acts on the input
+    line: str = ""
+    always: bool = False  # it stays on in inference
+
+
+@dataclass(frozen=True)
+class Norm:
+    epsilon: float
+    momentum: float | None = None  # the share of each batch in the running statistics, as torch counts it
+
+
+@dataclass(frozen=True)
+class Clipping:
+    kind: str = ""  # none
+    limit: float = 0.0
+
+    def applied(self, gradients: Named) -> Named:
+        whole = np.sqrt(sum(np.square(one, dtype=np.float64).sum() for one in gradients.values()))
+        clipped = dict(gradients)
+        for name, gradient in gradients.items():
+            if self.kind == VALUE:
+                clipped[name] = gradient.clip(-self.limit, self.limit)
+            elif self.kind == EACH_NORM:
+                clipped[name] = gradient * self.limit / max(float(np.linalg.norm(gradient)), self.limit)
+            elif self.kind == GLOBAL_NORM:
+                clipped[name] = gradient * self.limit / max(whole, self.limit)
+        return clipped
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How the optimizer moves one tensor. Settings have Keras's names, and one that is missing is zero or off.
+
+    `weight_decay` shrinks the weights directly, and `l2` is added to the gradient. `rate` is relative to the side's.
+    """
+
+    kind: str  # SGD, Adam, RMSprop and so on. AdamW is Adam with `weight_decay`.
+    settings: Mapping[str, float]
+    epsilon_under_root: bool = False
+
+
+@dataclass(frozen=True)
+class Updating:
+    rules: dict[str, Rule]  # for each tensor that the optimizer moves
+    rates: dict[int, float]  # the learning rate, by update, as far as it is known
+    clipping: Clipping = Clipping()
+    gain: float = 1.0  # a factor on the gradients, on their way to the optimizer
+    accumulates: bool = False  # gradients are left over from the last update
+    restarts: bool = False  # the optimizer is made anew, and so loses its state
+    alters_weights: bool = False  # something else changes them too, such as a constraint
+    plateau: float | None = None  # the factor on the rate when a score stops improving
+
+    def rate_at(self, update: int) -> float:
+        return self.rates[max(known for known in self.rates if known <= update)]
+
+
+@dataclass(frozen=True)
+class Setup:
+    framework: str  # torch, Keras or Flax
+    about: dict[str, str]
+    layers: tuple[WeightedLayer, ...]
+    start: Named
+    batching: Batching
+    updating: Updating
+    noise: tuple[Noise, ...] = ()
+    norms: Mapping[str, Norm] = field(default_factory=dict)  # by each of their tensors
+    inference_from: int | None = None  # the first update that was made in inference mode
+    replayed: bool = False  # its loss is a recording of the script's, and so fits only batches of its own shape
+    lines: Mapping[str, str] = field(default_factory=dict)  # by tensor; and loss, optimizer, batches, backward, clip
+    unseen: Mapping[str, str] = field(default_factory=dict)  # by stage: why it cannot be compared
+    notes: tuple[str, ...] = ()  # phrases that follow its name
+    mendable: tuple[str, ...] = ()  # the fields of `Mending` that it can follow
+
+
+@dataclass(frozen=True)
+class Loss:
+    value: float
+    gradient: Named  # by output
+    penalty: Named  # by tensor: the gradient that does not pass through the outputs
+
+
+@dataclass(frozen=True)
+class Course:
+    """A few updates."""
+
+    losses: list[float]
+    change: Named  # of each tensor, over all of them
+
+
+@dataclass(frozen=True)
+class Mending:
+    """Changes to a side that are made from outside its script."""
+
+    start: Named = field(default_factory=dict)
+    frozen: tuple[str, ...] = ()
+    trained: tuple[str, ...] = ()
+    swapped_axes: bool = False  # its recurrent layers take the other one of the first two axes for time
+    norms: Mapping[str, Norm] = field(default_factory=dict)
+    dropout: Mapping[str, float] = field(default_factory=dict)  # rates, by the line that has the dropout
+    training_mode: bool = False
+    unactivated: Mapping[str, str] = field(default_factory=dict)  # by output: the softmax or sigmoid to take off it
+    loss_factor: float = 1.0
+    zeroed: bool = False
+    clipping: Clipping | None = None
+    updating: Updating | None = None  # its rules and rates
+    batches_line: str = ""  # where the loader is made that the next two are for
+    batch_size: int = 0
+    shuffled: bool | None = None
+
+
+class CannotWatch(Exception):
+    """Why a script's training cannot be followed, as a phrase after its name, and then the next step."""

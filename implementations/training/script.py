@@ -1,0 +1,149 @@
+"""Running a user's script as `python train.py` would."""
+
+import functools
+import os
+import random
+import sys
+import traceback
+import types
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from ...cases.errors import Unavailable, UsageError
+from ..adapter import load
+from . import places
+from .patching import on_import
+from .record import CannotWatch, Mending
+from .scratch import confine
+from .trainee import Trainee
+from .watch import PROBED, Stop, Watch
+
+# By the module that a script imports: the package that follows its training.
+_PACKAGES = {
+    "torch": ".frameworks.torch.training",
+    "keras": ".frameworks.keras.training",
+    "tf_keras": ".frameworks.keras.training",
+}
+_ENVIRONMENT = {"MPLBACKEND": "Agg", "TORCHDYNAMO_DISABLE": "1", "WANDB_MODE": "disabled"}
+
+
+@dataclass(frozen=True)
+class Whole:
+    """A training to its end."""
+
+    seed: int
+    mending: Mending = field(default_factory=Mending)
+    progress: str = ""  # a file that is given the number of updates so far
+
+    def report(self, updates: int) -> None:
+        if self.progress and updates % 10 == 0:
+            Path(self.progress).write_text(str(updates))
+
+
+class Spy(Protocol):
+    """It is made with the framework's module and a `Watch`; and to let a training run to its end, with a `Whole`."""
+
+    def trainee(self) -> Trainee | None:
+        """Once the script has ended. None if it did not train in this framework."""
+
+
+@dataclass(frozen=True)
+class Script:
+    label: str
+    path: Path
+    arguments: tuple[str, ...]
+    scratch: Path
+
+    def run(self, steps: int, whole: Whole | None = None) -> tuple[Trainee, str]:
+        """The trainee; and the error, if the script raised one after it had trained. Call it once in a process."""
+        watch, spies = Watch(steps), list[Spy]()
+
+        def spy_on(package: str, module: object) -> None:
+            if whole:
+                spies.append(load(f"{package}.whole:WholeRun")(module, watch, whole))
+            else:
+                spies.append(load(f"{package}.spy:Spy")(module, watch))
+
+        confine(self.scratch, self.path)
+        for module, package in _PACKAGES.items():
+            on_import(module, functools.partial(spy_on, package))
+        error = ""
+        try:
+            self._execute()
+        except Stop:
+            pass
+        except CannotWatch as reason:
+            raise UsageError(f"{self.label} {reason}") from None
+        except (Exception, SystemExit) as raised:
+            error = self._described(raised)
+            has_trained = watch.left_loop if whole else watch.updates >= max(steps, PROBED)
+            if error and not has_trained:
+                raise self._refusal(raised, error) from None
+        finally:
+            sys.settrace(None)
+        return self._found_by(spies), error
+
+    def _execute(self) -> None:
+        os.environ.update(_ENVIRONMENT)
+        # A script that makes up its data without a seed then makes the same as the other.
+        random.seed(0)
+        np.random.seed(0)
+        sys.dont_write_bytecode = True
+        sys.argv = [str(self.path), *self.arguments]
+        sys.path.insert(0, str(self.path.resolve().parent))
+        main = types.ModuleType("__main__")
+        main.__file__ = str(self.path.absolute())
+        sys.modules["__worker__"], sys.modules["__main__"] = sys.modules["__main__"], main
+        exec(compile(self.path.read_bytes(), main.__file__, "exec"), vars(main))
+
+    def _found_by(self, spies: list[Spy]) -> Trainee:
+        try:
+            for spy in spies:
+                if trainee := spy.trainee():
+                    return trainee
+        except CannotWatch as reason:
+            raise UsageError(f"{self.label} {reason}") from None
+        raise UsageError(
+            f"{self.label} ran to its end and never trained: it made no torch optimizer step, called no Keras fit, and "
+            f'applied no GradientTape\'s gradients. If it needs arguments, give them in quotes: "{self.path} --train". '
+            f"For Flax, name a function that returns (model, loss, optimizer): {self.path}:name."
+        )
+
+    def _described(self, raised: BaseException) -> str:
+        """Nothing for an exit without an error."""
+        if isinstance(raised, SystemExit) and not raised.code:
+            return ""
+        frames = [frame for frame in traceback.extract_tb(raised.__traceback__) if places.is_users(frame.filename)]
+        place = f" ({places.line_of(frames[-1].filename, frames[-1].lineno)})" if frames else ""
+        if isinstance(raised, SystemExit):
+            return f"exited with {raised.code!r}{place}{_last_complaint()}"
+        return f"raised {type(raised).__name__}: {' '.join(str(raised).split())[:400]}{place}"
+
+    def _refusal(self, raised: BaseException, error: str) -> Exception:
+        if isinstance(raised, ModuleNotFoundError):
+            return Unavailable(
+                f"{self.label} {error}. Install that package, or give the interpreter that has it with "
+                "--python a=PATH or --python b=PATH."
+            )
+        if isinstance(raised, SystemExit):
+            return UsageError(f'{self.label} {error}. If it needs arguments, give them in quotes: "{self.path} --lr 1".')
+        if isinstance(raised, PermissionError):
+            return UsageError(
+                f"{self.label} {error}. A script may not change your files here, and this write could not be sent to "
+                "the scratch folder. Have it write under tempfile.gettempdir()."
+            )
+        return UsageError(f"{self.label} {error}. Make `python {self.label}` run from this folder, and try again.")
+
+
+def _last_complaint() -> str:
+    """argparse says on stderr what it lacks. That is a file in a worker."""
+    sys.stderr.flush()
+    try:
+        end = os.lseek(2, 0, os.SEEK_CUR)
+        lines = os.pread(2, min(end, 300), max(0, end - 300)).decode(errors="replace").strip().splitlines()
+    except OSError:
+        return ""
+    return "".join(f", and said: {line}" for line in lines[-1:] if "error" in line.lower())
