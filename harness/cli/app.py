@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from . import check, compare, cudnn, gpu, impact, listing, matrix, models, probes, report
+from . import check, compare, cudnn, gpu, impact, listing, matrix, models, probes, report, training
 from .help import GroupedOptions
 
 # By group: each command's name, its code, what it is for, and an example.
@@ -18,6 +18,7 @@ COMMANDS: dict[str, list[tuple[str, Any, str, str]]] = {
             "model.py:net model.onnx --data x.npz",
         ),
         ("check", check.check, "Does one model agree with itself?", "model.py:net --data x.npz --layout batch-major"),
+        ("training", training.training, "Why does a port train worse?", "original.py port.py"),
         ("replay", compare.replay, "Run one case of a report again.", "c1.lstm.float32.t1b1i1h1.s0 port.py:lstm"),
         ("probes", probes.app, "Test code that is not Python, through files.", "write folder --cell lstm"),
     ],

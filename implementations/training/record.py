@@ -49,6 +49,7 @@ class Batching:
     passes: int = 1  # batches for each update
     updates: int | None = None  # in the whole training, if that is fixed and known
     own: bool = True  # they are the side's own, and not from --data
+    may_be_time_major: bool = False
     carries_state: bool = False  # each batch starts from the state that the last one left
 
 
@@ -59,6 +60,7 @@ class Noise:
     after: frozenset[str]  # tensors of the nearest layers before it; none, if it acts on the input
     line: str = ""
     always: bool = False  # it stays on in inference
+    is_layer: bool = False  # so it can be switched off, whatever its kind
 
 
 @dataclass(frozen=True)
@@ -152,7 +154,7 @@ class Mending:
     start: Named = field(default_factory=dict)
     frozen: tuple[str, ...] = ()
     trained: tuple[str, ...] = ()
-    swapped_axes: bool = False  # its recurrent layers take the other one of the first two axes for time
+    swapped_axes: tuple[str, ...] = ()  # tensors of the recurrent layers that are to take the other axis for time
     norms: Mapping[str, Norm] = field(default_factory=dict)
     dropout: Mapping[str, float] = field(default_factory=dict)  # rates, by the line that has the dropout
     training_mode: bool = False

@@ -170,7 +170,7 @@ class Watch:
         batches = [one for one in batches if len(one.inputs) + len(one.labels) == len(inputs) + len(labels)]
         is_whole = self.left_loop and not self.may_end_early
         updates = self.updates if is_whole else None
-        return Batching(batches, complete=is_whole, passes=self.passes, updates=updates, **known)
+        return Batching(batches, is_whole, passes=self.passes, updates=updates, may_be_time_major=True, **known)
 
     def rates_if_constant(self, changers: str) -> dict[int, float]:
         """With the rest of the training, if nothing in the script could change the rate later."""

@@ -60,9 +60,7 @@ class _TensorFlow(Backend):
         return self._tf.constant(array)
 
     def compiled(self, function: Function) -> Function:
-        if getattr(self._model, "run_eagerly", False):
-            return function
-        return self._tf.function(function, reduce_retracing=True)  # type: ignore[no-any-return]
+        return self._tf.function(function, autograph=False)  # type: ignore[no-any-return]
 
     def differentiate(self, function: Function, leaves: Tensors, variables: Tensors) -> tuple[Any, Tensors, Tensors]:
         tf = self._tf

@@ -24,7 +24,7 @@ _OF_CELLS = {"dropout": SHARED_DROPOUT, "recurrent_dropout": RECURRENT_DROPOUT}
 def _noise_of(layer: Any) -> tuple[str, str] | None:
     for base in type(layer).__mro__:
         for start, found in _LAYERS.items():
-            if base.__name__.startswith(start) and "keras" in base.__module__:
+            if base.__name__.startswith(start) and "keras" in base.__module__ and "RNNCell" not in base.__name__:
                 return found
     return None
 
@@ -109,7 +109,7 @@ def _noise_at(layer: Any, before: frozenset[str], own: frozenset[str]) -> Iterat
         if kind == DROPOUT and getattr(layer, "noise_shape", None):
             kind = SHARED_DROPOUT
         if not attribute or getattr(layer, attribute):
-            yield Noise(kind, float(getattr(layer, attribute, 0.0)), before, line)
+            yield Noise(kind, float(getattr(layer, attribute, 0.0)), before, line, is_layer=True)
     elif getattr(getattr(layer, "_dropout_layer", None), "rate", 0):
         yield Noise(ATTENTION_DROPOUT, layer._dropout_layer.rate, own, line)
     for cell in _cells(layer):

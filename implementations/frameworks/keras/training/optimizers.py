@@ -24,9 +24,13 @@ def inner(optimizer: Any) -> Any:
 def rules_of(optimizer: Any, variables: Mapping[str, Any]) -> dict[str, Rule]:
     config, kind = optimizer.get_config(), type(optimizer).__name__
     settings = {name: float(config[name]) for name in _SETTINGS if config.get(name) is not None} | {"rate": 1.0}
+    has_exclusions = settings.get("weight_decay") and any(getattr(optimizer, name, None) for name in _EXCLUSIONS)
+    if has_exclusions:
+        optimizer = unused_copy(optimizer)
+        optimizer.build(list(variables.values()))
     rules = {}
     for name, variable in variables.items():
-        decays = getattr(optimizer, "_use_weight_decay", lambda _: True)(variable)
+        decays = not has_exclusions or optimizer._use_weight_decay(variable)
         own = settings if decays else settings | {"weight_decay": 0.0}
         rules[name] = Rule({"AdamW": "Adam"}.get(kind, kind), own, kind in _EPSILON_UNDER_ROOT)
     return rules

@@ -43,6 +43,13 @@ class KerasTrainee(Trainee):
         trainable = {id(variable) for variable in self.model.trainable_weights}
         return {name: variable for name, variable in self.variables.items() if id(variable) in trainable}
 
+    @functools.cached_property
+    def _has_modes(self) -> bool:
+        """Beyond its dropout. If not, one compilation serves for both."""
+        layers = list(self.model._flatten_layers())
+        is_written = any("keras" not in type(layer).__module__ or hasattr(layer, "function") for layer in layers)
+        return is_written or any(hasattr(layer, "momentum") for layer in layers)
+
     def described(self, batching: Batching, updating: Updating) -> Setup:
         inputs = batching.batches[0].inputs
         layers = weighted_layers(self.model, functools.partial(self.outputs, inputs, True))
@@ -157,11 +164,17 @@ class KerasTrainee(Trainee):
         return {name: gradient for name, gradient in found.items() if gradient is not None}
 
     def _run(self, method: Callable[..., Any], training: bool, *tensors: Tensors) -> Any:
+        training = training or not self._has_modes
         key = method.__name__, training
-        if key not in self._compiled:
-            self._compiled[key] = self.backend.compiled(lambda *given: method(training, *given))
         with self._kept(), without_noise(self.model):
-            return self._compiled[key](*tensors)
+            if key in self._compiled:
+                return self._compiled[key](*tensors)
+            self._compiled[key] = self.backend.compiled(lambda *given: method(training, *given))
+            try:
+                return self._compiled[key](*tensors)
+            except Exception:  # it may branch on the values of tensors; any other error comes again
+                self._compiled[key] = functools.partial(method, training)
+                return method(training, *tensors)
 
     def _eagerly(self, inputs: Named, training: bool) -> Any:
         with self._kept():

@@ -127,9 +127,10 @@ class TorchTrainee(Trainee):
             part.eps = norm.epsilon
             if norm.momentum is not None:
                 part.momentum = norm.momentum
-        for part in module.modules():
-            if mending.swapped_axes and isinstance(part, nn.RNNBase):
+        for part in {module.get_submodule(name.rpartition(".")[0]) for name in mending.swapped_axes}:
+            if isinstance(part, nn.RNNBase):
                 part.batch_first = not part.batch_first
+        for part in module.modules():
             if isinstance(part, nn.RNNBase):
                 part.dropout = mending.dropout.get(places.made_at(part), part.dropout)
 

@@ -1,0 +1,51 @@
+"""`rnnparity training`."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from . import options as o
+from .progress import progress_bar
+
+_Original = Annotated[
+    str,
+    Argument(
+        metavar="A",
+        help='The original: train.py or "train.py --lr 0.1"; a compiled Keras model; or file.py:name, which returns '
+        "(model, loss, optimizer).",
+    ),
+]
+_Timeout = Annotated[
+    float | None, Option("--timeout", metavar="S", help="Seconds in which a script must make its first updates (300).")
+]
+
+
+def training(
+    a: _Original,
+    b: Annotated[str, Argument(metavar="B", help="The port.")],
+    steps: Annotated[int, Option("--steps", metavar="N", help="Updates to make from the same start.")] = 5,
+    data: o.Data = None,
+    allow: o.Allow = None,
+    timeout: _Timeout = None,
+    trust: o.Trust = False,
+    python: o.Python = None,
+    json: o.Json = None,
+    html: o.Html = None,
+    junit: o.Junit = None,
+) -> None:
+    """Say why a port trains otherwise than its original.
+
+    Scripts run as they are, and are stopped early. What they save goes to a scratch folder.
+    """
+    from ...reports.outputs import ReportFiles
+    from ...reports.training import training_lines
+    from ..settings import Settings
+    from ..training.learners import files_of
+    from ..training.run import run_training
+
+    listed: dict[str, Any] = {"allow": allow, "python": python}
+    settings = Settings(timeout=timeout, data=data, trust=trust, **listed)
+    files = ReportFiles(json, html, junit, inputs=(*files_of(a), *files_of(b), data))
+    with progress_bar() as progress:
+        result = run_training(a, b, settings, steps, progress)
+    files.finish(result, training_lines(result))

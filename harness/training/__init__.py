@@ -1,0 +1,1 @@
+"""`training`: why does a port learn otherwise than its original?"""

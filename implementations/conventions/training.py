@@ -1,0 +1,111 @@
+"""Conventions of training. Each is shown directly, by `rnnparity training`."""
+
+from .record import Convention
+
+CONVENTIONS = (
+    Convention(
+        "different-data",
+        (),
+        "trains on other examples, or on the same ones scaled, padded or labelled otherwise",
+        "ToTensor divides by 255, validation_split holds back the last rows, and pad_sequences pads on the left",
+        "prepare the examples as the original does",
+    ),
+    Convention(
+        "batching",
+        (),
+        "has another batch size, shuffles otherwise, or trains for longer or shorter",
+        "Keras's fit shuffles and takes 32 examples; torch's DataLoader does not shuffle and takes one",
+        "use the original's batch size, shuffling and number of epochs",
+    ),
+    Convention(
+        "not-trained",
+        (),
+        "leaves a tensor as it is that the other side trains",
+        "a layer that the optimizer was not given, a plain list of modules, a frozen layer, or bias=False",
+        "give the optimizer every parameter that the original trains",
+    ),
+    Convention(
+        "two-biases",
+        (),
+        "trains two biases where the other side has one, which doubles the rate of their sum",
+        "torch's recurrent layers have bias_ih and bias_hh; Keras's and Flax's have one bias for each gate",
+        "zero and freeze one of the two",
+    ),
+    Convention(
+        "initial-values",
+        (),
+        "starts its weights from another distribution",
+        "Keras starts from Glorot, orthogonal and zeros, with a forget bias of 1; torch from uniform values, biases too",
+        "initialise each tensor as the original does",
+    ),
+    Convention(
+        "activation-twice",
+        (),
+        "applies a softmax or a sigmoid to outputs that its loss takes for logits",
+        "Keras models end in their activation, and torch's CrossEntropyLoss and BCEWithLogitsLoss apply it themselves",
+        "return the logits",
+    ),
+    Convention(
+        "norm-epsilon",
+        (),
+        "adds another epsilon to the variance in a normalisation",
+        "the default is 1e-3 in Keras, 1e-5 in torch, and 1e-5 or 1e-6 in Flax",
+        "set the original's epsilon",
+    ),
+    Convention(
+        "dropout",
+        (),
+        "has dropout of another rate or kind, or in another place",
+        "a recurrent layer's dropout acts on its input in Keras, and only between stacked layers in torch",
+        "drop where the original does, at its rate",
+    ),
+    Convention(
+        "loss-reduction",
+        (),
+        "has a multiple of the other side's loss",
+        "a sum in place of a mean, over the batch, the steps or the outputs",
+        "reduce the loss as the original does",
+    ),
+    Convention(
+        "loss-broadcast",
+        (),
+        "holds each output against every label of the batch",
+        "outputs of shape [B, 1] beside labels of shape [B]: Keras aligns them, and torch broadcasts them to [B, B]",
+        "give outputs and labels the same shape",
+    ),
+    Convention(
+        "loss-padding",
+        (),
+        "treats padded steps otherwise in its loss",
+        "Keras hands a mask on to the loss; torch needs ignore_index, or a mask of your own",
+        "leave the padded steps out of the loss, and divide by the number of real ones",
+    ),
+    Convention(
+        "loss-formula",
+        (),
+        "computes another loss",
+        "label smoothing, weights of classes or outputs, a penalty, or a loss that expects other outputs",
+        "use the original's loss",
+    ),
+    Convention(
+        "gradients-accumulate",
+        (),
+        "adds each gradient to those of earlier batches",
+        "torch's backward adds to .grad, and only zero_grad clears it",
+        "clear the gradients before each backward pass",
+    ),
+    Convention(
+        "gradient-clipping",
+        (),
+        "clips its gradients otherwise",
+        "Keras's clipnorm acts on each tensor, and torch's clip_grad_norm_ on all together, as global_clipnorm does",
+        "clip as the original does",
+    ),
+    Convention(
+        "optimizer-settings",
+        (),
+        "has another optimizer, other settings or another schedule",
+        "defaults differ, such as RMSprop's decay, Adagrad's first accumulator and AdamW's weight decay",
+        "use the original's optimizer, with each of its settings written out",
+    ),
+)

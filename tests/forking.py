@@ -1,0 +1,44 @@
+"""Workers that are forked from a process that has already imported the frameworks, so that a script starts at once."""
+
+import contextlib
+import gc
+import multiprocessing
+import os
+from unittest import mock
+
+from rnnparity.harness.training import learners
+from rnnparity.harness.workers.runner import attempt
+from rnnparity.implementations.training.session import Session
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+_QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "1", "OMP_NUM_THREADS": "1"}
+
+
+def _serve(pipe):
+    gc.freeze()  # as a real worker does
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+    session = Session()
+    while True:
+        pipe.send(attempt(session, pipe.recv()))
+
+
+class _Forked:
+    def __init__(self, *_):
+        self._pipe, other = _CONTEXT.Pipe()
+        self._process = _CONTEXT.Process(target=_serve, args=(other,))
+        self._process.start()
+        other.close()
+        self.submit, self.take, self.ready = self._pipe.send, self._pipe.recv, self._pipe.poll
+
+    def close(self):
+        self._process.kill()
+        self._process.join()
+
+
+@contextlib.contextmanager
+def forked_workers():
+    """Keras's backend is the one that the environment names when this is first used."""
+    _CONTEXT.set_forkserver_preload(["torch", "torch._dynamo", "keras", __name__])
+    with mock.patch.dict(os.environ, _QUIET), mock.patch.object(learners, "start_worker", _Forked):
+        yield
