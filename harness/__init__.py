@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ..cases.errors import UsageError
-    from .api import assert_consistent, assert_equivalent, check, compare
+    from .api import assert_consistent, assert_equivalent, assert_trains_alike, check, compare, compare_training
 
-__all__ = ["UsageError", "assert_consistent", "assert_equivalent", "check", "compare"]
+__all__ = ["UsageError", "assert_consistent", "assert_equivalent", "assert_trains_alike", "check", "compare", "compare_training"]
 
 
 def __getattr__(name: str) -> object:

@@ -1,4 +1,4 @@
-"""`compare` and `check`, and the assertions made of them."""
+"""`compare`, `check` and `compare_training`, and the assertions made of them."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -9,11 +9,12 @@ from ..cases.errors import UsageError
 from ..reports.check import Check, check_lines
 from ..reports.result import Comparison
 from ..reports.terminal import Line, comparison_lines, plain
+from ..reports.training import Training, training_lines
 from . import pytest_plugin
 from .pipeline import run_comparison
 from .settings import Settings
 
-__all__ = ["UsageError", "assert_consistent", "assert_equivalent", "check", "compare"]
+__all__ = ["UsageError", "assert_consistent", "assert_equivalent", "assert_trains_alike", "check", "compare", "compare_training"]
 _CHECK_CASES = 30
 
 
@@ -102,6 +103,37 @@ def assert_consistent(model: object, **options: Any) -> Check:
     __tracebackhide__ = True
     result = check(model, **options)
     _insist(result, check_lines(result))
+    return result
+
+
+def compare_training(
+    a: object,
+    b: object,
+    *,
+    steps: int = 5,
+    data: object = None,
+    allow: Iterable[str] = (),
+    timeout: float | None = None,
+    trust: bool = False,
+    python: Mapping[str, str | os.PathLike[str]] | Iterable[str] = (),
+) -> Training:
+    """Whether the port B trains as its original A does, and if not, why. The result is true if it does.
+
+    A side is a script, as "train.py" or "train.py --lr 0.1"; a compiled Keras model; or `(model, loss, optimizer)`.
+    The last two need `data`, and are left as they were. The keywords are the options of `rnnparity training`.
+    """
+    from .training.run import run_training
+
+    given: dict[str, Any] = {"allow": allow, "python": python}
+    a, b = (os.fspath(side) if isinstance(side, os.PathLike) else side for side in (a, b))
+    return run_training(a, b, Settings(data=data, timeout=timeout, trust=trust, **given), steps)
+
+
+def assert_trains_alike(a: object, b: object, **options: Any) -> Training:
+    """`compare_training`, raising `AssertionError` with the causes unless every stage was compared and agrees."""
+    __tracebackhide__ = True
+    result = compare_training(a, b, **options)
+    _insist(result, training_lines(result))
     return result
 
 

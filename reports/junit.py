@@ -1,11 +1,12 @@
-"""JUnit XML: one test case for each section of a comparison, or each square of a matrix."""
+"""JUnit XML: one test case for each section of a comparison, stage of a training, or square of a matrix."""
 
 from xml.etree import ElementTree
 
 from .check import Check
 from .matrix import PASSING, Matrix
 from .result import Comparison, Section
-from .terminal import plain, section_lines
+from .terminal import cause_lines, plain, section_lines
+from .training import StageResult, Training
 from .words import printable, tally, title
 
 
@@ -16,6 +17,8 @@ def to_junit(record: Comparison | Matrix) -> str:
     else:
         rows = [(title(record), f"{s.name} {s.dtype}".strip(), s.verdict, record.partial, s) for s in record.sections]
         rows = rows or [(title(record), "compare", record.verdict, record.error, None)]
+    if isinstance(record, Training) and record.stages:
+        rows = [(title(record), stage.name, stage.verdict, _of_stage(record, stage), None) for stage in record.stages]
     if isinstance(record, Check):
         untested = [one for one in record.properties if one.reason]
         rows += [(title(record), one.name, "skipped", one.reason, None) for one in untested]
@@ -38,3 +41,8 @@ def to_junit(record: Comparison | Matrix) -> str:
         suite.set(f"{tag}s", str(len(suite.findall(f"testcase/{tag}"))))
     ElementTree.indent(suites)
     return ElementTree.tostring(suites, encoding="unicode", xml_declaration=True) + "\n"
+
+
+def _of_stage(record: Training, stage: StageResult) -> str:
+    causes = [cause for cause in record.causes if cause.id in stage.causes]
+    return "\n".join(filter(None, (stage.in_short, stage.unexplained, plain(cause_lines(causes, name_side=True)))))

@@ -22,6 +22,7 @@ _Ignore = Annotated[
     list[str] | None, Option("--ignore", metavar="LABEL", help="Two models: a label that is not scored, or none.")
 ]
 _Updates = Annotated[int | None, Option("--updates", metavar="N", help="Batches to train on (60 to 240 by default).")]
+_Seeds = Annotated[int | None, Option("--seeds", metavar="N", help="Two training scripts: runs of each (3).")]
 
 
 def impact(
@@ -31,6 +32,7 @@ def impact(
     cell: o.Cell = None,
     dtype: o.Dtype = None,
     updates: _Updates = None,
+    seeds: _Seeds = None,
     seed: o.Seed = 0,
     layout: o.Layout = None,
     padding: o.Padding = None,
@@ -48,7 +50,7 @@ def impact(
 ) -> None:
     """Measure what replacing A with B costs, and what the fixes win back.
 
-    Two whole models are scored on --data. Through two cells, a small classifier is trained. With no sides, TF1's
+    Two whole models are scored on --data; two training scripts are run to their end, and then scored. Through two cells, a small classifier is trained. With no sides, TF1's
     LSTMCell is replaced by a cuDNN layer that is fed batch-major data. With one side, it replaces the reference.
     The exit status is 0 whenever the cost was measured.
     """
@@ -63,12 +65,20 @@ def impact(
     from ..impact.metrics.task import Asked, ignored_labels
     from ..impact.models.run import price
     from ..settings import Settings
+    from ..training.learners import script_words
+    from .training import impact_of_scripts
 
     sides = STORY if a is None else ("reference", a) if b is None else (a, b)
     listed: dict[str, Any] = {"pins": pin, "bind": bind, "state": state, "padding": padding, "data": data}
     settings = Settings(cell, dtype, seed=seed, layout=layout, timeout=timeout, trust=trust, **listed)
-    files = ReportFiles(json, html, inputs=(*settings.data_files, *sides, *(side.rpartition(":")[0] for side in sides)))
     asked = Asked(metric, output, first_class, ignored_labels(ignore))
+    if script_words(a) and script_words(b):
+        unused: dict[str, object] = {"--cell": cell, "--dtype": dtype, "--updates": updates, "--layout": layout}
+        unused |= {"--padding": padding, "--pin": pin, "--bind": bind, "--state": state}
+        return impact_of_scripts(*sides, settings, seeds, asked, (json, html), unused)
+    if seeds is not None:
+        raise UsageError("--seeds is for two training scripts, such as original.py port.py.")
+    files = ReportFiles(json, html, inputs=(*settings.data_files, *sides, *(side.rpartition(":")[0] for side in sides)))
     record: Cost | Impact
     with progress_bar() as progress:
         cost = None if cell or dtype or updates else price(*sides, asked, settings, progress)

@@ -69,11 +69,14 @@ def best_match(giver: Batching, taker: Batching) -> Match | None:
 
 def _matches(giving: Batching, taking: Batching) -> Iterator[Match]:
     for axes in itertools.product(likely_axes(giving), likely_axes(taking)):
-        giver, taker = Examples(giving, axes[0]), Examples(taking, axes[1])
-        for target in dict.fromkeys([taker.main, *taker.inputs]):
-            source, wanted = giver.first[giver.main], taker.first[target]
-            if target == taker.main or source.shape[1:] == wanted.shape[1:]:
-                yield from (Match(giver, taker, target, convert) for convert in conversions(source, wanted))
+        yield from matches(Examples(giving, axes[0]), Examples(taking, axes[1]))
+
+
+def matches(giver: Examples, taker: Examples) -> Iterator[Match]:
+    for target in dict.fromkeys([taker.main, *taker.inputs]):
+        source, wanted = giver.first[giver.main], taker.first[target]
+        if target == taker.main or source.shape[1:] == wanted.shape[1:]:
+            yield from (Match(giver, taker, target, convert) for convert in conversions(source, wanted))
 
 
 class Feeding:
@@ -100,6 +103,14 @@ class Feeding:
         for name, own in self.taker.first.items():
             rows.setdefault(name, own[np.arange(size) % len(own)])
         return rows
+
+    def order(self, given: Named) -> Array:
+        """Of the giver's rows: as they are; or the longest first, if the taker always has them so."""
+        for name in self.taker.inputs:
+            columns = [batch[name] for batch in self.taker.batches[:5]]
+            if all(one.ndim == 1 and one.dtype.kind == "i" and (np.diff(one) <= 0).all() for one in columns):
+                return np.argsort(-self.converted(given)[name].astype(int), kind="stable")
+        return np.arange(len(given[self.giver.main]))
 
     def _with_its_padding(self, name: str, rows: Named) -> Array:
         """torch marks the labels of padded steps with a negative number, where Keras has a mask."""

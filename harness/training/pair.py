@@ -95,7 +95,7 @@ class Pair:
         count = math.gcd(*sizes)
         given, taken = [], []
         for rows in self._chosen_batches():
-            order = _order_for(feeding, rows, count)
+            order = feeding.order(_repeated(rows, np.arange(count), count))
             given.append(feeding.giver.as_batch(_repeated(rows, order, sizes[0])))
             taken.append(feeding.taker.as_batch(feeding.converted(_repeated(rows, order, sizes[1]))))
         views = View(giver, feeding.giver, given, sizes[0] // count), View(taker, feeding.taker, taken, sizes[1] // count)
@@ -167,16 +167,6 @@ def _scaled(values: Named) -> Named:
 def _shapes(learner: Learner) -> str:
     inputs = learner.setup.batching.batches[0].inputs
     return f"{learner.label} gives its model {', '.join(f'{name} {list(one.shape)}' for name, one in inputs.items())}"
-
-
-def _order_for(feeding: Feeding, rows: Named, count: int) -> Array:
-    """The first rows; the longest first, if the taker always has them so."""
-    taker = feeding.taker
-    for name in taker.inputs:
-        columns = [batch[name] for batch in taker.batches[:5]]
-        if all(one.ndim == 1 and one.dtype.kind == "i" and (np.diff(one) <= 0).all() for one in columns):
-            return np.argsort(-feeding.converted(rows)[name][:count].astype(int), kind="stable")
-    return np.arange(count)
 
 
 def _repeated(rows: Named, order: Array, size: int) -> Named:

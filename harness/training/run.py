@@ -68,6 +68,11 @@ def examine(a: object, b: object, settings: Settings, steps: int, progress: Prog
     for k, name in enumerate(STAGES):
         progress(name, k, len(STAGES))
         outcomes[name] = _outcome_of(name, pair)
+    # It takes the loss to show this one, and the fault lies in the model.
+    for finding in [one for one in outcomes["loss"].findings if one.cause == "activation-twice"]:
+        outcomes["loss"].findings.remove(finding)
+        outcomes["loss"].evidence = "the same, once it is given logits"
+        outcomes["forward"].findings.append(finding)
     found = [(name, finding) for name, outcome in outcomes.items() for finding in outcome.findings]
     found.sort(key=lambda one: not one[1].is_fault)
     return Examined(_record(pair, outcomes, found), pair, [finding for _, finding in found])

@@ -12,6 +12,7 @@ from ...implementations.adapter import Adapter, Misbehaved
 from ...implementations.programs.calling import Request
 from ...implementations.programs.driver import Driver
 from ...implementations.programs.program import Description
+from ...implementations.training.session import Ask, Session
 from ...implementations.user_code.adapter import Function
 from ...implementations.user_code.signature import Signature
 from ...implementations.user_code.usage import Survey
@@ -19,7 +20,7 @@ from ...implementations.user_code.usage import Survey
 if TYPE_CHECKING:  # a worker in another interpreter has nothing but NumPy
     from ...reports.result import FaultKind
 
-Task: TypeAlias = Problem | Survey | Request  # the last is for a whole model
+Task: TypeAlias = Problem | Survey | Request | Ask  # the last two are for a whole model, and for its training
 _OWN_FOLDERS = ("implementations", "cases", "harness")
 
 
@@ -54,7 +55,7 @@ class Introduction:
     description: Description | None = None  # of a whole model
 
     @classmethod
-    def of(cls, adapter: Adapter | Function | Driver) -> "Introduction":
+    def of(cls, adapter: Adapter | Function | Driver | Session) -> "Introduction":
         return cls(adapter.about(), getattr(adapter, "signature", None), getattr(adapter, "description", None))
 
 
@@ -76,7 +77,7 @@ class Runner(Protocol):
     def close(self) -> None: ...
 
 
-def attempt(adapter: Adapter | Function | Driver, problem: Task) -> Reply:
+def attempt(adapter: Adapter | Function | Driver | Session, problem: Task) -> Reply:
     try:
         result = adapter.run(problem)  # type: ignore[arg-type]
         return Reply(result) if isinstance(result, dict) else Reply(found=result)
@@ -104,7 +105,7 @@ def describe(error: BaseException) -> str:
 class InProcess:
     """Runs Python objects in the caller's process, where nothing guards against a crash or a hang."""
 
-    def __init__(self, adapter: Adapter | Function | Driver) -> None:
+    def __init__(self, adapter: Adapter | Function | Driver | Session) -> None:
         self._adapter = adapter
         self._waiting: deque[Task] = deque()
 

@@ -35,7 +35,8 @@ def user_frames() -> Iterator[FrameType]:
     while frame is not None:
         if is_users(frame.f_code.co_filename):
             yield frame
-        frame = frame.f_back
+        is_the_script = frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") == "__main__"
+        frame = None if is_the_script else frame.f_back
 
 
 def line_of(file: str, number: int | None) -> str:

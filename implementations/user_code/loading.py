@@ -48,6 +48,19 @@ def _is_usable(value: object) -> bool:
     return callable(value) or framework_of_model(value) is not None
 
 
+def load_value(path: str, name: str) -> object:
+    """Whatever the name stands for; or, for a function, whatever it returns."""
+    module = _load(path)
+    if not hasattr(module, name):
+        own = [key for key, value in vars(module).items() if _is_own(value, module.__name__)]
+        raise UsageError(f"{path}: {unknown('function', name, own)}")
+    value = getattr(module, name)
+    try:
+        return value() if inspect.isfunction(value) else value
+    except Exception as error:
+        raise UsageError(f"{path}:{name}() raised {type(error).__name__}: {error}. Fix that.") from None
+
+
 def _load(path: str) -> ModuleType:
     sys.dont_write_bytecode = True
     # After everything else, the working directory's packages can be imported.

@@ -1,11 +1,13 @@
 """The line charts."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ..impact import Impact, Run
 from ..impact_words import short_name
-from ..result import Picture
+from ..result import Number, Picture
+from ..training import Training
 from ..words import output
 from .scales import BOTTOM, LEFT, RIGHT, Scale, decades, indices, linear
 
@@ -98,3 +100,19 @@ def learning_chart(impact: Impact) -> Chart:
 
 def auc_scale(impact: Impact) -> Scale:
     return linear("AUC", [bound for run in impact.runs for bound in (run.low, run.high)], 4)
+
+
+def loss_chart(training: Training) -> Chart:
+    losses = [[float(value) for value in side] for side in training.losses]
+    x, y = indices("update", len(losses[0])), linear("loss", [value for side in losses for value in side], 6)
+    curves = []
+    for letter, style, side, values in zip("AB", ("baseline", "unfixed dashed"), training.sides, losses):
+        drawn = [(k, value) for k, value in enumerate(values) if math.isfinite(value)]
+        curves.append(Curve(f"{letter}: {side.name}", style, _points(x, y, drawn)))
+    return Chart(x, y, curves)
+
+
+def bar_widths(values: Iterable[Number]) -> list[float]:
+    """In percent of the largest."""
+    sizes = [float(value) if math.isfinite(float(value)) else 0.0 for value in values]
+    return [round(100 * abs(size) / (max(map(abs, sizes)) or 1), 1) for size in sizes]

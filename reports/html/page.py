@@ -7,7 +7,7 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from .. import cost_words, impact_words, words
+from .. import cost_words, impact_words, training_cost, words
 from ..result import Number
 from . import curves, heat, scales
 
@@ -52,6 +52,6 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(words=words, impact_words=impact_words, cost_words=cost_words)
-    environment.globals.update(curves=curves, heat=heat, scales=scales)
-    environment.filters.update(digits=_digits, envelopes=_envelopes, thousands="{:,}".format)
+    environment.globals.update(training_cost=training_cost, curves=curves, heat=heat, scales=scales)
+    environment.filters.update(digits=_digits, envelopes=_envelopes, thousands="{:,}".format, short="{:.2g}".format)
     return environment

@@ -106,7 +106,7 @@ class Sample:
         glorot, largest = math.sqrt(6 / (math.prod(window) * (inputs + outputs))), np.abs(self.drawn).max()
         if glorot * (1 - 5 / self.drawn.size) <= largest <= glorot * 1.0001 and self.values.ndim > 1:
             return "glorot", glorot
-        return ("uniform", float(f"{largest:.2g}")) if self.kurtosis < 2.3 else ("normal", self.spread)
+        return ("uniform", float(f"{largest * (1 + 3 / self.drawn.size):.2g}")) if self.kurtosis < 2.3 else ("normal", self.spread)
 
 
 def compare(pair: Pair, outcome: Outcome) -> None:

@@ -20,7 +20,10 @@ from .optimizers import clipping_of, inner, rates_of, rules_of
 from .trainee import KerasTrainee
 
 Example = tuple[Any, Any, Any]  # one batch: x, y and sample_weight, each a nest of arrays or None
-MENDABLE = ("start", "frozen", "trained", "norms", "dropout", "clipping", "updating", "batch_size", "shuffled")
+MENDABLE = (
+    *("start", "frozen", "trained", "norms", "dropout", "clipping", "updating"),
+    *("batches_line", "batch_size", "shuffled"),
+)
 
 
 def as_batch(example: Example) -> Batch:

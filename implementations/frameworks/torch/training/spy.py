@@ -94,7 +94,8 @@ class Spy:
             raise Stop  # another model, as in the next fold of a cross-validation
         watch = self._watch
         if watch.is_between_updates and watch.updates < PROBED:
-            watch.accumulates |= any(one.grad is not None and bool(one.grad.any()) for one in self._reached.values())
+            moved = [one for optimizer in self._optimizers for group in optimizer.param_groups for one in group["params"]]
+            watch.accumulates |= any(one.grad is not None and bool(one.grad.any()) for one in moved)
             for parameter in self._reached.values():
                 parameter.grad = None
         batch = Batch(inputs_of(step), arrays_of("label", step.loss.given))

@@ -43,7 +43,7 @@ class WholeRun:
 
     def trainee(self) -> TorchTrainee | None:
         self._recorder.stop()
-        self._recorder.records = False
+        self._recorder.is_on = False
         return self._trainee
 
     def _seeding(self, initialise: Callable[..., None], /, *arguments: Any, **options: Any) -> None:
@@ -54,17 +54,14 @@ class WholeRun:
         initialise(*arguments, **options)
 
     def _loader(self, initialise: Callable[..., None], loader: Any, /, *arguments: Any, **options: Any) -> None:
-        options = dict(zip(("dataset", "batch_size", "shuffle"), arguments)) | options
-        if places.here() == self._mending.batches_line and len(arguments) <= 3:
-            arguments = ()
-            if self._mending.batch_size:
-                options["batch_size"] = self._mending.batch_size
-            if self._mending.shuffled is not None:
-                options["shuffle"] = self._mending.shuffled
-        else:
-            for name in ("dataset", "batch_size", "shuffle")[: len(arguments)]:
-                del options[name]
-        initialise(loader, *arguments, **options)
+        if places.here() != self._mending.batches_line or len(arguments) > 3:
+            return initialise(loader, *arguments, **options)
+        options |= dict(zip(("dataset", "batch_size", "shuffle"), arguments))
+        if self._mending.batch_size:
+            options["batch_size"] = self._mending.batch_size
+        if self._mending.shuffled is not None:
+            options["shuffle"] = self._mending.shuffled
+        initialise(loader, **options)
 
     def _forward(self, module: Any, call: Callable[[], Any], given: list[Any]) -> Any:
         mending = self._mending
@@ -105,6 +102,7 @@ class WholeRun:
             return
         if self._is_pending:
             self._is_pending = False
+            self._give_to(optimizer)
             self._clip()
             self._step_in_its_place()
             self._watch.updates += 1
@@ -113,6 +111,13 @@ class WholeRun:
             self._put_aside = {one: one.grad for group in optimizer.param_groups for one in group["params"]}
             for parameter in self._put_aside:
                 parameter.grad = None
+
+    def _give_to(self, optimizer: Any) -> None:
+        assert self._trainee
+        for name in self._mending.trained:
+            parameter = self._trainee.parameters[name]
+            if not any(one is parameter for group in optimizer.param_groups for one in group["params"]):
+                optimizer.param_groups[0]["params"].append(parameter)
 
     def _clip(self) -> None:
         if self._mending.clipping:
@@ -128,8 +133,6 @@ class WholeRun:
         for optimizer, factor in self._optimizers:
             optimizer.param_groups[0]["lr"] = factor * rate
             optimizer.step()
-            if not self._mending.updating.accumulates:
-                optimizer.zero_grad()
         self._is_stepping = False
 
     def _after_step(self, optimizer: Any, *_: object) -> None:
