@@ -6,7 +6,15 @@ if TYPE_CHECKING:
     from ..cases.errors import UsageError
     from .api import assert_consistent, assert_equivalent, assert_trains_alike, check, compare, compare_training
 
-__all__ = ["UsageError", "assert_consistent", "assert_equivalent", "assert_trains_alike", "check", "compare", "compare_training"]
+__all__ = [
+    "UsageError",
+    "assert_consistent",
+    "assert_equivalent",
+    "assert_trains_alike",
+    "check",
+    "compare",
+    "compare_training",
+]
 
 
 def __getattr__(name: str) -> object:

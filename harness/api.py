@@ -14,7 +14,15 @@ from . import pytest_plugin
 from .pipeline import run_comparison
 from .settings import Settings
 
-__all__ = ["UsageError", "assert_consistent", "assert_equivalent", "assert_trains_alike", "check", "compare", "compare_training"]
+__all__ = [
+    "UsageError",
+    "assert_consistent",
+    "assert_equivalent",
+    "assert_trains_alike",
+    "check",
+    "compare",
+    "compare_training",
+]
 _CHECK_CASES = 30
 
 

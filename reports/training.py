@@ -1,4 +1,4 @@
-"""The record of two trainings compared, and its words. Its JSON form is stored: add fields with defaults, remove none."""
+"""The record of two trainings compared, and its words. Its JSON form is stored: add fields, remove none."""
 
 from collections.abc import Iterator
 
@@ -81,7 +81,8 @@ def training_lines(result: Training) -> Iterator[Line]:
 def finding_lines(result: Training) -> Iterator[Line]:
     for stage in result.stages:
         if stage.unexplained:
-            yield from ([], ["  ", ("unexplained", "bold cyan"), f"   {stage.unexplained}"])
+            yield []
+            yield ["  ", ("unexplained", "bold cyan"), f"   {stage.unexplained}"]
     for heading, causes in result.ranked():
         yield from ([], [(f"  {heading}", "bold")], *cause_lines(causes, name_side=True))
     if result.allowed:

@@ -11,7 +11,12 @@ from rnnparity.harness.workers.runner import attempt
 from rnnparity.implementations.training.session import Session
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "1", "OMP_NUM_THREADS": "1"}
+_QUIET = {
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TF_NUM_INTRAOP_THREADS": "1",
+    "TF_NUM_INTEROP_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+}
 
 
 def _serve(pipe):

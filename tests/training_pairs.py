@@ -111,7 +111,9 @@ def random_pair(seed, faults, keras_styles=("fit", "fit", "dataset", "tape")):
     """The recipes of an original and its port, and the causes that were planted."""
     stream = random.Random(seed)
     model, in_keras, in_torch = _model(stream), stream.choice(keras_styles), stream.choice(["loader", "indices"])
-    styles = stream.choice([(in_keras, in_torch)] * 5 + [("loader", in_torch)] * 2 + [(in_torch, in_keras), ("fit", in_keras)])
+    styles = stream.choice(
+        [(in_keras, in_torch)] * 5 + [("loader", in_torch)] * 2 + [(in_torch, in_keras), ("fit", in_keras)]
+    )
     original, port = (_written(model, style, stream) for style in styles)
     causes = set()
     while len(causes) < faults:

@@ -114,18 +114,24 @@ def _keras_model(r):
     dropout = _when(r.dropout, f"h = layers.Dropout({r.dropout})(h)")
     shape = f'({STEPS},), dtype="int32"' if r.front == "embedding" else f"({STEPS}, {FEATURES})"
     frozen = ", trainable=False" * r.has("front frozen")
-    start = ', embeddings_initializer=keras.initializers.RandomNormal(stddev=1)' * r.has("default start")
+    start = ", embeddings_initializer=keras.initializers.RandomNormal(stddev=1)" * r.has("default start")
     lines = [f"h = sequence = keras.Input({shape})"]
-    lines += _when(r.front == "embedding", f"h = layers.Embedding({WORDS}, {WIDTH}, mask_zero={r.masked}{frozen}{start})(h)")
+    lines += _when(
+        r.front == "embedding", f"h = layers.Embedding({WORDS}, {WIDTH}, mask_zero={r.masked}{frozen}{start})(h)"
+    )
     lines += _when(r.front == "conv", f'h = layers.Conv1D({WIDTH}, 3, padding="same"{frozen})(h)')
-    lines += _when(r.norm == "batch", f"h = layers.BatchNormalization(epsilon={r.epsilon}, momentum={1 - r.momentum})(h)")
+    lines += _when(
+        r.norm == "batch", f"h = layers.BatchNormalization(epsilon={r.epsilon}, momentum={1 - r.momentum})(h)"
+    )
     lines += _when(r.norm == "layer", f"h = layers.LayerNormalization(epsilon={r.epsilon})(h)")
     lines += _when(r.front == "conv", "h = layers.ReLU()(h)")
     lines += _when(r.has("detached"), "h = keras.ops.stop_gradient(h)") + dropout * r.dropout_before
     start = ', recurrent_initializer="glorot_uniform"' * r.has("default start")
     for k in range(r.layers):
         layer = f"layers.{r.cell}({HIDDEN}, return_sequences={r.task == 'tags' or k < r.layers - 1}{start})"
-        lines.append(f"h = layers.Bidirectional({layer})(h)" if r.bidirectional else f"h = {layer}(h)")
+        # Keras 3's recurrent layers do not hand a mask on.
+        given = "h, mask=keras.ops.not_equal(sequence, 0)" if r.masked and k else "h"
+        lines.append(f"h = layers.Bidirectional({layer})({given})" if r.bidirectional else f"h = {layer}({given})")
     lines += dropout * (not r.dropout_before)
     lines += _when(r.static, f"other = keras.Input(({STATIC},))", "h = layers.Concatenate()([h, other])")
     activation = {"binary": "sigmoid", "number": None}.get(r.task, "softmax")
@@ -133,10 +139,18 @@ def _keras_model(r):
     lines += _when(r.second_weight, "out = [out, layers.Dense(1)(h)]")
     lines.append(f"model = keras.Model({'[sequence, other]' if r.static else 'sequence'}, out)")
     options = 'reduction="sum"' if r.reduction == "sum" else 'reduction="sum_over_batch_size"'
-    losses = {"binary": "BinaryCrossentropy", "number": "MeanAbsoluteError" if r.has("other loss") else "MeanSquaredError"}
+    losses = {
+        "binary": "BinaryCrossentropy",
+        "number": "MeanAbsoluteError" if r.has("other loss") else "MeanSquaredError",
+    }
     name = losses.get(r.task, "CategoricalCrossentropy" if r.smoothing else "SparseCategoricalCrossentropy")
-    options += f", from_logits={r.logits}" * (r.task != "number") + f", label_smoothing={r.smoothing}" * bool(r.smoothing)
+    options += f", from_logits={r.logits}" * (r.task != "number") + f", label_smoothing={r.smoothing}" * bool(
+        r.smoothing
+    )
     lines += _when(r.smoothing, f"y = keras.utils.to_categorical(y, {CLASSES})")
+    if r.task == "tags" and r.masked:
+        lines.append("y = np.where(x == 0, -1, y)")
+        options += ", ignore_class=-1"
     lines += _when(r.outputs == 1, "y = y[:, None]")
     return [*lines, f"loss = keras.losses.{name}({options})"]
 
@@ -151,7 +165,9 @@ def _keras_optimizer(r):
         "Adagrad": f"initial_accumulator_value={r.beta / 9}",
     }[r.optimizer]
     if r.clip:
-        options += ", {}={}".format({"global": "global_clipnorm", "each": "clipnorm", "value": "clipvalue"}[r.clip[0]], r.clip[1])
+        options += ", {}={}".format(
+            {"global": "global_clipnorm", "each": "clipnorm", "value": "clipvalue"}[r.clip[0]], r.clip[1]
+        )
     return [f"optimizer = keras.optimizers.{r.optimizer}({rate}, {options})"]
 
 
@@ -202,20 +218,31 @@ def _torch_layers(r):
     options = f"{r.layers}, batch_first={batch_first}, bidirectional={r.bidirectional}"
     lines = ["super().__init__()", f"self.head = nn.Linear({width}, {r.outputs})"]
     lines += _when(r.second_weight, f"self.second = nn.Linear({width}, 1)")
-    lines += [f"self.rnn = nn.{name}Cell({inputs}, {HIDDEN})" if r.cell_loop else f"self.rnn = nn.{name}({inputs}, {HIDDEN}, {options})"]
+    lines += [
+        f"self.rnn = nn.{name}Cell({inputs}, {HIDDEN})"
+        if r.cell_loop
+        else f"self.rnn = nn.{name}({inputs}, {HIDDEN}, {options})"
+    ]
     lines += _when(r.front == "embedding", f"self.front = nn.Embedding({WORDS}, {WIDTH})")
     lines += _when(r.front == "conv", f"self.front = nn.Conv1d({FEATURES}, {WIDTH}, 3, padding=1)")
     lines += _when(r.norm == "batch", f"self.norm = nn.BatchNorm1d({WIDTH}, eps={r.epsilon}, momentum={r.momentum})")
     lines += _when(r.norm == "layer", f"self.norm = nn.LayerNorm({inputs}, eps={r.epsilon})")
     lines += [f"self.drop = nn.Dropout({r.dropout})", "for name, p in self.named_parameters():"]
-    lines += _when(r.cell != "GRU" and not r.has("both biases"), '    if "bias_hh" in name:', "        p.requires_grad_(False).zero_()")
+    lines += _when(
+        r.cell != "GRU" and not r.has("both biases"),
+        '    if "bias_hh" in name:',
+        "        p.requires_grad_(False).zero_()",
+    )
     lines += _when(r.has("front frozen"), '    if "front" in name:', "        p.requires_grad_(False)")
     lines += _when(r.has("default start"), "    continue")
     return [
         *lines,
         '    if "bias" in name:',
         "        nn.init.zeros_(p)",
-        *_when(r.cell == "LSTM" and not r.has("no forget bias"), f'        p.data[{HIDDEN}:{2 * HIDDEN}] = float("bias_ih" in name)'),
+        *_when(
+            r.cell == "LSTM" and not r.has("no forget bias"),
+            f'        p.data[{HIDDEN}:{2 * HIDDEN}] = float("bias_ih" in name)',
+        ),
         '    elif "weight_hh" in name:',
         "        nn.init.orthogonal_(p)",
         *_when(r.front == "embedding", '    elif "front" in name:', "        nn.init.uniform_(p, -0.05, 0.05)"),
@@ -228,7 +255,9 @@ def _torch_forward(r):
     lines = _when(r.time_major, "x = x.transpose(0, 1)")
     lines += _when(r.masked and not r.lengths_given, "lengths = (x != 0).sum(1)")
     lines += _when(r.front == "embedding", "x = self.front(x)")
-    lines += _when(r.front == "conv", f"x = {'self.norm' * (r.norm == 'batch')}(self.front(x.transpose(1, 2))).transpose(1, 2)")
+    lines += _when(
+        r.front == "conv", f"x = {'self.norm' * (r.norm == 'batch')}(self.front(x.transpose(1, 2))).transpose(1, 2)"
+    )
     lines += _when(r.norm == "layer", "x = self.norm(x)") + _when(r.front == "conv", "x = x.relu()")
     lines += _when(r.has("detached"), "x = x.detach()") + _when(r.dropout_before, "x = self.drop(x)")
     if r.cell_loop:
@@ -259,7 +288,9 @@ def _torch_loss(r):
         function = "F.cross_entropy" if expects_logits else "F.nll_loss"
         lines.append(f"loss = {function}(out.reshape(-1, {CLASSES}), yb.reshape(-1), {options})")
     elif r.task == "binary":
-        lines.append(f"loss = F.binary_cross_entropy{'_with_logits' * bool(expects_logits)}(out, yb[:, None], {options})")
+        lines.append(
+            f"loss = F.binary_cross_entropy{'_with_logits' * bool(expects_logits)}(out, yb[:, None], {options})"
+        )
     else:
         output = "out" if r.has("broadcast") else "out.squeeze(1)"
         lines.append(f"loss = F.{'l1' if r.has('other loss') else 'mse'}_loss({output}, yb, {options})")
@@ -275,7 +306,11 @@ def _torch_loop(r):
         "Adagrad": f"initial_accumulator_value={r.beta / 9}",
     }[r.optimizer]
     schedulers = {"cosine": "CosineAnnealingLR(optimizer, 40)", "steps": "StepLR(optimizer, 1, 0.5)"}
-    chosen = '[p for name, p in net.named_parameters() if "head" not in name]' if r.has("head left out") else "net.parameters()"
+    chosen = (
+        '[p for name, p in net.named_parameters() if "head" not in name]'
+        if r.has("head left out")
+        else "net.parameters()"
+    )
     setup = [
         *_when(r.task == "tags" and r.masked and not r.has("padding counted"), "y = np.where(x == 0, -100, y)"),
         "arrays = [torch.as_tensor(a) for a in (x, y, static, y2, (x != 0).sum(1))]",

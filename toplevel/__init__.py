@@ -4,9 +4,25 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .harness import UsageError, assert_consistent, assert_equivalent, assert_trains_alike, check, compare, compare_training
+    from .harness import (
+        UsageError,
+        assert_consistent,
+        assert_equivalent,
+        assert_trains_alike,
+        check,
+        compare,
+        compare_training,
+    )
 
-__all__ = ["UsageError", "assert_consistent", "assert_equivalent", "assert_trains_alike", "check", "compare", "compare_training"]
+__all__ = [
+    "UsageError",
+    "assert_consistent",
+    "assert_equivalent",
+    "assert_trains_alike",
+    "check",
+    "compare",
+    "compare_training",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -50,9 +50,9 @@ def impact(
 ) -> None:
     """Measure what replacing A with B costs, and what the fixes win back.
 
-    Two whole models are scored on --data; two training scripts are run to their end, and then scored. Through two cells, a small classifier is trained. With no sides, TF1's
-    LSTMCell is replaced by a cuDNN layer that is fed batch-major data. With one side, it replaces the reference.
-    The exit status is 0 whenever the cost was measured.
+    Two whole models are scored on --data; two training scripts are first run to their end. Through two cells, a small
+    classifier is trained. With no sides, TF1's LSTMCell is replaced by a cuDNN layer that is fed batch-major data.
+    With one side, it replaces the reference. The exit status is 0 whenever the cost was measured.
     """
     from ...cases.errors import UsageError
     from ...reports.cost import Cost

@@ -41,7 +41,9 @@ def _batches_in(data: Data, part: int, size: int) -> list[Batch]:
     counts = {name: len(array) if array.ndim else 0 for name, array in arrays.items()}
     if len(set(counts.values())) > 1 or not all(counts.values()):
         held = ", ".join(f"{count:,} in {name}" for name, count in counts.items())
-        raise UsageError(f"{data.parts[part].name} has these numbers of examples: {held}. Put the examples first in each.")
+        raise UsageError(
+            f"{data.parts[part].name} has these numbers of examples: {held}. Put the examples first in each."
+        )
     batches = []
     for start in range(0, counts[inputs[0]], size):
         rows = {name: array[start : start + size] for name, array in arrays.items()}

@@ -22,7 +22,9 @@ from ..workers.runner import InProcess, Runner
 from ..workers.worker import Worker
 
 START_SECONDS = 300.0
-_KINDS = "Give a training script such as train.py, a compiled Keras model, or file.py:name for (model, loss, optimizer)."
+_KINDS = (
+    "Give a training script such as train.py, a compiled Keras model, or file.py:name for (model, loss, optimizer)."
+)
 
 
 class Failed(Exception):

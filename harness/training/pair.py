@@ -11,6 +11,7 @@ from ...cases.dtypes import Array
 from ...implementations.training.record import Course, Loss, Mending, Named
 from ...implementations.weights.mapping import WeightMapping
 from ...implementations.weights.pairing import pair_layers
+from ...implementations.weights.record import WeightedLayer
 from ..settings import Settings
 from . import weights
 from .activations import activation_of
@@ -40,8 +41,9 @@ class Pair:
     b: Learner
     steps: int
     settings: Settings
-    forward_agrees: bool = False  # once its causes are undone
-    _counted: dict[int, Named] = field(default_factory=dict)
+    order: tuple[WeightedLayer, ...] = ()  # of B's layers, if it is not that of their use
+    forward_agrees: bool = field(default=False, init=False)  # once its causes are undone
+    _counted: dict[int, Named] = field(default_factory=dict, init=False)
 
     @property
     def learners(self) -> tuple[Learner, Learner]:
@@ -49,7 +51,7 @@ class Pair:
 
     @functools.cached_property
     def mapping(self) -> WeightMapping:
-        return pair_layers(self.a.setup.layers, self.b.setup.layers)
+        return pair_layers(self.a.setup.layers, self.order or self.b.setup.layers)
 
     def need_mapping(self) -> None:
         if not self.mapping.complete:
@@ -98,7 +100,10 @@ class Pair:
             order = feeding.order(_repeated(rows, np.arange(count), count))
             given.append(feeding.giver.as_batch(_repeated(rows, order, sizes[0])))
             taken.append(feeding.taker.as_batch(feeding.converted(_repeated(rows, order, sizes[1]))))
-        views = View(giver, feeding.giver, given, sizes[0] // count), View(taker, feeding.taker, taken, sizes[1] // count)
+        views = (
+            View(giver, feeding.giver, given, sizes[0] // count),
+            View(taker, feeding.taker, taken, sizes[1] // count),
+        )
         return views[self.giver], views[1 - self.giver]
 
     def _chosen_batches(self) -> list[Named]:
@@ -186,7 +191,9 @@ def _pair_outputs(views: tuple[View, View], losses: list[Loss]) -> None:
             b.outputs[name] = found[0]
             a.outputs[name] = Output(name, a.own_outputs[name].shape, a.placing_of(name), np.asarray, found[0].common)
     if not a.outputs or set(used[0]) - a.outputs.keys() or set(used[1]) & set(left):
-        shapes = [", ".join(str(list(view.own_outputs[name].shape)) for name in names) for view, names in zip(views, used)]
+        shapes = [
+            ", ".join(str(list(view.own_outputs[name].shape)) for name in names) for view, names in zip(views, used)
+        ]
         raise Failed(
             f"The outputs cannot be paired: the loss of {a.learner.label} takes {shapes[0] or 'none'}, "
             f"and that of {b.learner.label} {shapes[1] or 'none'}."

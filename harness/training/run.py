@@ -17,6 +17,7 @@ from ..settings import Settings
 from .findings import Finding, Outcome
 from .given_data import batches_of
 from .learners import Failed, Learner, label_of, open_learners, script_words
+from .orders import in_the_best_order
 from .pair import Pair
 from .stages import data, forward, gradients, loss, noise, parameters, start, update
 
@@ -61,7 +62,8 @@ def examine(a: object, b: object, settings: Settings, steps: int, progress: Prog
             raise UsageError("Two scripts bring their own data. Leave out --data; or, to score them on it, use impact.")
         given = batches_of(settings.data)
     progress("starting both sides", 0, 0)
-    pair = Pair(*open_learners((a, b), settings, steps, given, opened), steps, settings)  # type: ignore[call-arg, arg-type]
+    original, port = open_learners((a, b), settings, steps, given, opened)
+    pair = in_the_best_order(Pair(original, port, steps, settings))
     with contextlib.suppress(Failed):
         pair.first_updates  # noqa: B018 - before a stage undoes anything
     outcomes = {}

@@ -20,7 +20,9 @@ def generic(setup: Setup) -> Named:
     """Its own start, moved a little, since zeros and ones hide faults, and so does a tiny embedding."""
     stream = np.random.default_rng(0)
     weights = {name: values.astype(float) for name, values in setup.start.items()}
-    roles = {piece.tensor: name for layer in setup.layers for name, role in layer.roles.items() for piece in role.pieces}
+    roles = {
+        piece.tensor: name for layer in setup.layers for name, role in layer.roles.items() for piece in role.pieces
+    }
     tables = {name for layer in setup.layers if layer.kind == "embedding" for name in layer.tensors}
     for tensor, role in roles.items():
         values, noise = weights[tensor.name], stream.normal(size=tensor.shape)

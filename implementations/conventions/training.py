@@ -35,7 +35,7 @@ CONVENTIONS = (
         "initial-values",
         (),
         "starts its weights from another distribution",
-        "Keras starts from Glorot, orthogonal and zeros, with a forget bias of 1; torch from uniform values, biases too",
+        "Keras starts from Glorot, orthogonal and zeros, with a forget bias of 1; torch from uniform values",
         "initialise each tensor as the original does",
     ),
     Convention(

@@ -129,7 +129,9 @@ class Script:
                 "--python a=PATH or --python b=PATH."
             )
         if isinstance(raised, SystemExit):
-            return UsageError(f'{self.label} {error}. If it needs arguments, give them in quotes: "{self.path} --lr 1".')
+            return UsageError(
+                f'{self.label} {error}. If it needs arguments, give them in quotes: "{self.path} --lr 1".'
+            )
         if isinstance(raised, PermissionError):
             return UsageError(
                 f"{self.label} {error}. A script may not change your files here, and this write could not be sent to "

@@ -70,8 +70,9 @@ class Session:
                 f"{label} is a {type(given).__name__}. Give a training script, a compiled Keras model, or "
                 "(model, loss, optimizer) of torch, Keras or Flax."
             )
-        self._trainee = load(_FROM_OBJECTS[package])(*parts, batching)
-        return self._trainee.setup
+        trainee: Trainee = load(_FROM_OBJECTS[package])(*parts, batching)
+        self._trainee = trainee
+        return trainee.setup
 
     def ask_program(self, verb: str, *arguments: Any) -> Any:
         program = self._trainee.program()

@@ -133,7 +133,7 @@ def _recording(results: list[Any], path: list[Operation], known: list[Any]) -> R
             operations.append(operation)
             computed |= _ids(operation.outputs)
     made = _ids(known)
-    given = {}
+    given: dict[int, Any] = {}
     for operation in operations:
         given |= {id(tensor): tensor for tensor in operation.inputs if id(tensor) not in made}
         made |= _ids(operation.outputs)

@@ -1,8 +1,8 @@
 """A script's own training loop, followed from outside.
 
 No update is ever applied. After the first few the model is not run either: it returns what it returned before, so the
-loop races through its epochs, and shows its batches, its modes and its schedule. Two made-up gradients, one tiny and one
-huge, show what the loop does to gradients on their way to the optimizer.
+loop races through its epochs, and shows its batches, its modes and its schedule. Two made-up gradients, one tiny and
+one huge, show what the loop does to gradients on their way to the optimizer.
 """
 
 import ast
@@ -54,7 +54,7 @@ class Watch:
     passes: int = 0
     inference_from: int | None = None
     gain: float = 1.0
-    clipping: Clipping = Clipping()
+    clipping: Clipping = field(default_factory=Clipping)
     lost: set[str] = field(default_factory=set)  # tensors whose gradients do not reach the optimizer
     accumulates: bool = False
     left_loop: bool = False

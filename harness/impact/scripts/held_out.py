@@ -54,7 +54,7 @@ class HeldOut:
                 return array.astype(bool)
             if meaning_of(name) == "lengths":
                 return np.arange(main.shape[1]) < array.reshape(-1, 1)
-        return main.reshape(*main.shape[:2], -1).any(axis=2) if leaves_steps_out else None
+        return np.asarray(main.reshape(*main.shape[:2], -1).any(axis=2)) if leaves_steps_out else None
 
     def outputs_of(self, trained: Learner, side: int) -> Named:
         """In batches of the size that it was trained with. The last is filled up with the first examples."""

@@ -20,7 +20,7 @@ def variants(findings: list[Finding], b: Setup) -> list[Variant]:
     for finding in findings:
         if finding.mending and _changes(finding.mending).keys() <= set(b.mendable):
             mendings.setdefault(finding.cause, []).append(finding.mending)
-    groups = [(cause,) for cause in mendings]
+    groups: list[tuple[str, ...]] = [(cause,) for cause in mendings]
     if len(mendings) > 1:
         groups.append(tuple(mendings))
     mended = [Variant(1, group, _together([one for cause in group for one in mendings[cause]])) for group in groups]

@@ -99,7 +99,9 @@ def _compare_examples(pair: Pair, a: _Seen, b: _Seen, outcome: Outcome) -> None:
         fix = f"train on the same split as A; validation_split keeps the last rows out of training{where}"
         outcome.findings.append(Finding("different-data", summary, fix, count_b, is_fault=False))
     elif is_other:
-        summary = f"trains on other examples of a like scale: {shared:,} of the {len(b.counts):,} that were seen are A's"
+        summary = (
+            f"trains on other examples of a like scale: {shared:,} of the {len(b.counts):,} that were seen are A's"
+        )
         summary += f", and A has {len(a.counts):,}"
         outcome.findings.append(Finding("different-data", summary, f"use A's data and split{where}", is_fault=False))
     elif a.unseen is None and b.unseen is None:
@@ -128,8 +130,8 @@ def _flat(rows: Array) -> Array:
 
 def _are_alike(a: list[Array], b: list[Array]) -> bool:
     """By the sum and the size of each example, which padding with zeros leaves alone."""
-    for measure in (lambda flat: flat.sum(1), lambda flat: np.linalg.norm(flat, axis=1)):
-        one, other = (np.concatenate([measure(_flat(rows)) for rows in side]) for side in (a, b))
+    for measure in (np.sum, np.linalg.norm):
+        one, other = (np.concatenate([measure(_flat(rows), axis=1) for rows in side]) for side in (a, b))
         error = np.sqrt(one.var() / len(one) + other.var() / len(other))
         if abs(one.mean() - other.mean()) > max(_SIGMAS * error, 0.03 * np.abs(one).mean()):
             return False

@@ -33,8 +33,8 @@ def difference(pair: Pair, rules: dict[str, tuple[Rule, Rule]]) -> tuple[str, st
     place = ""
     if a.epsilon_under_root != b.epsilon_under_root:
         place = " under the root" if a.epsilon_under_root else " outside the root"
-    summary = f"has {name}={own:g}, and A {a.settings['epsilon']:g}{place}: on your gradients the updates differ by {gap(own):.0%}"
-    return summary, f"set {name}={best:.2g}"
+    summary = f"has {name}={own:g}, and A {a.settings['epsilon']:g}{place}"
+    return f"{summary}: on your gradients the updates differ by {gap(own):.0%}", f"set {name}={best:.2g}"
 
 
 def _typical_sizes(pair: Pair) -> Array:

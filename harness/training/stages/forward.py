@@ -51,6 +51,16 @@ def compare(pair: Pair, outcome: Outcome) -> None:
         outcome.unexplained = f"With the same weights and batch, the {outcome.evidence}.{_endings(pair)}"
 
 
+def can_agree(pair: Pair) -> bool:
+    """As they are, or with something undone. Both sides are left as they were."""
+    mended = [len(learner.undoing) for learner in pair.learners]
+    agrees = _gap(pair).is_rounding or _confirm(pair, Outcome())
+    for learner, count in zip(pair.learners, mended):
+        while len(learner.undoing) > count:
+            pair.unmend(learner)
+    return agrees
+
+
 def can_train_alike(pair: Pair) -> bool:
     """Noise that is written by hand cannot be switched off, so such a model is called in inference mode."""
     noises = [noise for learner in pair.learners for noise in learner.setup.noise]
@@ -115,7 +125,9 @@ def _compare_state(pair: Pair, outcome: Outcome) -> None:
         outcome.findings.append(Finding("state-leaks-between-calls", summary, "start each batch from zeros"))
     elif carries_a and not carries_b:
         summary = "starts each batch from zeros, and A from the state that the last one left"
-        outcome.findings.append(Finding("initial-state-ignored", summary, "hand the detached state on to the next batch"))
+        outcome.findings.append(
+            Finding("initial-state-ignored", summary, "hand the detached state on to the next batch")
+        )
 
 
 def _confirm(pair: Pair, outcome: Outcome) -> bool:
@@ -182,7 +194,9 @@ def _of_activations(pair: Pair) -> Finding | None:
     for key, output in pair.views[1].outputs.items():
         own, other = output.activation, pair.views[0].outputs[key].activation
         if own.kind == "softmax" and own.axis == 0 and other.axis != 0:
-            return Finding("batch-leak", "takes its softmax across the examples of a batch", "take it over the last axis")
+            return Finding(
+                "batch-leak", "takes its softmax across the examples of a batch", "take it over the last axis"
+            )
         once = replace(own, kind=own.kind.removeprefix("log-")).of(other.logits(a[key]))
         if own.kind and is_rounding(size_of(own.of(once) - b[key]), size_of(b[key])):
             return Finding("activation-twice", f"applies its {own.kind} twice, inside the model", "apply it once")

@@ -104,11 +104,17 @@ def _compare_accumulation(pair: Pair, outcome: Outcome) -> None:
     elif a.updating.accumulates and not b.updating.accumulates:
         fix = f"A is the one to change: call optimizer.zero_grad() before each backward pass{pair.a.line('backward')}"
         outcome.findings.append(Finding("gradients-accumulate", "clears its gradients, and A never does", fix))
-    elif a.batching.passes != b.batching.passes and a.batching.own and b.batching.own:
-        if pair.feeding.giver.size == pair.feeding.taker.size:
-            summary = f"adds up the gradients of {b.batching.passes} batches for each update, and A of {a.batching.passes}"
-            fix = f"update after every {a.batching.passes} batches{pair.b.line('backward')}".replace("1 batches", "batch")
-            outcome.findings.append(Finding("gradients-accumulate", summary, fix, b.batching.passes))
+    elif _adds_up_other_batches(pair):
+        passes = a.batching.passes
+        summary = f"adds up the gradients of {b.batching.passes} batches for each update, and A of {passes}"
+        fix = "update after each batch" if passes == 1 else f"update after every {passes} batches"
+        outcome.findings.append(Finding("gradients-accumulate", summary, fix + pair.b.line("backward")))
+
+
+def _adds_up_other_batches(pair: Pair) -> bool:
+    """With batches of another size too, it is the data stage that holds their product against A's."""
+    a, b = pair.a.setup.batching, pair.b.setup.batching
+    return a.passes != b.passes and a.own and b.own and pair.feeding.giver.size == pair.feeding.taker.size
 
 
 def _compare_clipping(pair: Pair, outcome: Outcome) -> None:

@@ -33,7 +33,10 @@ def compare(pair: Pair, outcome: Outcome) -> None:
     # An activation of another kind is a fault of the forward stage.
     activations = {key: _in_its_place(own, a.activations[key]) for key, own in b.activations.items()}
     for k in (0, 1):
-        of_a, of_b = a.loss_at(pair.logits, a.activations, a.batches[k]), b.loss_at(pair.logits, activations, b.batches[k])
+        of_a, of_b = (
+            a.loss_at(pair.logits, a.activations, a.batches[k]),
+            b.loss_at(pair.logits, activations, b.batches[k]),
+        )
         if not math.isfinite(of_a.value) or not size_of(_flat(of_a.gradient)):
             raise Failed(f"The loss of {pair.a.label} is {of_a.value:g}, and has no gradient to compare.")
         outcome.evidence = f"{of_a.value:.6g} and {of_b.value:.6g} on the same outputs"
@@ -79,7 +82,10 @@ def _but_for_scale(pair: Pair, of_a: Loss, of_b: Loss) -> list[Finding] | None:
     share_a, share_b = steps_a.mean(), steps_b.mean()
     if not np.array_equal(steps_a, steps_b):
         is_as_mean = _is(factor, *same, share_a / share_b)
-        return [_padding(pair, share_b > share_a), *([] if is_as_mean else [_reduction(pair, factor * share_b / share_a)])]
+        return [
+            _padding(pair, share_b > share_a),
+            *([] if is_as_mean else [_reduction(pair, factor * share_b / share_a)]),
+        ]
     if _is(factor, *same):
         return []
     if share_a < 1 and _is(factor, share_a, 1 / share_a):
@@ -114,7 +120,11 @@ def _padding(pair: Pair, counts_it: bool) -> Finding:
 def _reduction(pair: Pair, factor: float) -> Finding:
     shape = next(iter(pair.logits.values())).shape
     size = pair.views[1].size
-    sums = {size: "the batch", math.prod(shape[1:]): "each example's outputs", size * math.prod(shape[1:]): "all values"}
+    sums = {
+        size: "the batch",
+        math.prod(shape[1:]): "each example's outputs",
+        size * math.prod(shape[1:]): "all values",
+    }
     sums |= {size * math.prod(shape[1:-1]): "the batch and the steps"} if len(shape) > 2 else {}
     summary, fix = f"has {factor:.4g} times A's loss", f"divide it by {factor:.4g}"
     for count, over in sums.items():
@@ -124,7 +134,9 @@ def _reduction(pair: Pair, factor: float) -> Finding:
             summary, fix = f"{summary}: a mean over {over}, where A takes the sum", "take the sum"
     if pair.b.setup.framework == "torch" and fix.startswith("take"):
         fix += f', with reduction="{fix.split()[-1]}"'
-    return Finding("loss-reduction", summary, fix + pair.b.line("loss"), factor, mending=Mending(loss_factor=1 / factor))
+    return Finding(
+        "loss-reduction", summary, fix + pair.b.line("loss"), factor, mending=Mending(loss_factor=1 / factor)
+    )
 
 
 def _otherwise_activated(pair: Pair, of_a: Loss, of_b: Loss, batch: int) -> list[Finding]:
@@ -166,7 +178,9 @@ def _misfed(pair: Pair, view: View, changed: dict[str, Activation]) -> Finding:
         fix = _TWICE[pair.b.setup.framework].format(kind=own.kind) + where
         return Finding("activation-twice", summary, fix, own.kind, mending=mending)
     summary = f"gives {own.result} to a loss that takes them for {expected.result}"
-    return Finding("loss-formula", summary, f"end the model in a {expected.kind}, or use a loss for {own.result}{where}")
+    return Finding(
+        "loss-formula", summary, f"end the model in a {expected.kind}, or use a loss for {own.result}{where}"
+    )
 
 
 def _formula(pair: Pair, of_a: Loss, of_b: Loss, batch: int) -> Finding:
@@ -174,7 +188,9 @@ def _formula(pair: Pair, of_a: Loss, of_b: Loss, batch: int) -> Finding:
     if _ignores_whose_label(pair, 1, of_b, batch) and not _ignores_whose_label(pair, 0, of_a, batch):
         view = pair.views[1]
         shapes = [list(next(iter(arrays.values())).shape) for arrays in (view.own_outputs, view.batches[0].labels)]
-        summary = f"holds each output against every label of the batch: its outputs are {shapes[0]}, its labels {shapes[1]}"
+        summary = (
+            f"holds each output against every label of the batch: its outputs are {shapes[0]}, its labels {shapes[1]}"
+        )
         return Finding("loss-broadcast", summary, f"give both the same shape, as with output.squeeze(-1){where}")
     summary = f"has another loss: {of_b.value:.4g} where A has {of_a.value:.4g}{_hint(of_a.gradient, of_b.gradient)}"
     return Finding("loss-formula", summary, f"use A's loss{pair.a.line('loss')} in place of B's{where}")
@@ -186,7 +202,9 @@ def _ignores_whose_label(pair: Pair, side: int, loss: Loss, batch: int) -> bool:
     axes = {name: array.shape.index(view.size) for name, array in given.labels.items() if view.size in array.shape}
     moved = {name: np.roll(given.labels[name], view.copies, axis) for name, axis in axes.items()}
     other = view.loss_at(pair.logits, view.activations, replace(given, labels=given.labels | moved))
-    return any(size_of(other.gradient[key] - one) <= _CLOSE * size_of(one) for key, one in loss.gradient.items() if one.any())
+    return any(
+        size_of(other.gradient[key] - one) <= _CLOSE * size_of(one) for key, one in loss.gradient.items() if one.any()
+    )
 
 
 def _hint(a: Named, b: Named) -> str:

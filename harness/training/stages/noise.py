@@ -128,7 +128,9 @@ def _compare_modes(pair: Pair, outcome: Outcome) -> None:
         outcome.findings.append(Finding("training-mode", summary, fix, b, mending=Mending(training_mode=True)))
     elif a is not None and b is None and _has_modes(pair.b.setup):
         summary = f"trains in training mode, and A in inference mode from update {a + 1:,} on"
-        outcome.findings.append(Finding("training-mode", summary, "A is likely the one to change; or use inference mode"))
+        outcome.findings.append(
+            Finding("training-mode", summary, "A is likely the one to change; or use inference mode")
+        )
 
 
 def _has_modes(setup: Setup) -> bool:

@@ -6,7 +6,7 @@ from ..findings import Finding, Outcome, listed
 from ..pair import Pair
 
 _TRAIN = {
-    "torch": "give the optimizer all of model.parameters(), with requires_grad on, and clear no gradient before its step",
+    "torch": "give the optimizer all of model.parameters(), with requires_grad on; zero_grad only before backward",
     "Keras": "leave trainable=True, and apply the gradients of all of model.trainable_weights",
     "Flax": "keep it among the parameters that the optimizer updates",
 }
@@ -46,13 +46,17 @@ def compare(pair: Pair, outcome: Outcome) -> None:
     if extra:
         summary = f"trains {listed(extra)}, which A lacks or leaves as it is"
         fix = f"{_FREEZE[b.framework]} {listed(extra)}, or leave it out{pair.b.line(extra[0])}"
-        outcome.findings.append(Finding("not-trained", summary, fix, _once(extra), mending=Mending(frozen=_once(extra))))
+        outcome.findings.append(
+            Finding("not-trained", summary, fix, _once(extra), mending=Mending(frozen=_once(extra)))
+        )
     if doubled:
         outcome.findings.append(_doubled(pair, doubled))
     if single and not any(name in pair.mapping.sources().get(one, ()) for one in idle for name in single[0]):
         names = _once([name for group in single for name in group])
         summary = f"trains one bias where A trains {listed(names)}, so A's sum moves twice as fast"
-        outcome.findings.append(Finding("two-biases", summary, "double the gradient of B's bias, or freeze one of A's", names, False))
+        outcome.findings.append(
+            Finding("two-biases", summary, "double the gradient of B's bias, or freeze one of A's", names, False)
+        )
     outcome.evidence = f"{len(b.updating.rules)} tensors trained, in {len(pair.mapping.pairs)} pairs of layers"
     pair.need_mapping()
 

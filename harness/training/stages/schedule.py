@@ -61,7 +61,7 @@ def _stretch(pair: Pair) -> float:
         sides = pair.feeding.giver, pair.feeding.taker
     except Failed:
         return 1.0
-    a, b = (sides[::-1] if pair.giver else sides)
+    a, b = sides[::-1] if pair.giver else sides
     per_update = [side.size * side.batching.passes for side in (a, b)]
     if a.batching.examples and b.batching.examples:
         return -(-b.batching.examples // per_update[1]) / -(-a.batching.examples // per_update[0])

@@ -85,7 +85,9 @@ class Sample:
         if len(matrix) < 2:
             return 0.0
         products = matrix[:64] @ matrix[:64].T
-        return math.sqrt(products[0, 0]) * np.allclose(products, products[0, 0] * np.eye(len(products)), atol=1e-4 * products[0, 0])
+        return math.sqrt(products[0, 0]) * np.allclose(
+            products, products[0, 0] * np.eye(len(products)), atol=1e-4 * products[0, 0]
+        )
 
     def in_words(self) -> str:
         if not self.is_set:
@@ -106,11 +108,16 @@ class Sample:
         glorot, largest = math.sqrt(6 / (math.prod(window) * (inputs + outputs))), np.abs(self.drawn).max()
         if glorot * (1 - 5 / self.drawn.size) <= largest <= glorot * 1.0001 and self.values.ndim > 1:
             return "glorot", glorot
-        return ("uniform", float(f"{largest * (1 + 3 / self.drawn.size):.2g}")) if self.kurtosis < 2.3 else ("normal", self.spread)
+        return (
+            ("uniform", float(f"{largest * (1 + 3 / self.drawn.size):.2g}"))
+            if self.kurtosis < 2.3
+            else ("normal", self.spread)
+        )
 
 
 def compare(pair: Pair, outcome: Outcome) -> None:
-    differences, fixes, names, count = [], [], [], 0
+    differences, fixes, count = [], [], 0
+    names: list[str] = []
     spellings = _SPELLINGS[pair.b.setup.framework]
     for a, b in samples(pair):
         count += 1
@@ -145,7 +152,8 @@ def samples(pair: Pair, values: tuple[Named, Named] | None = None) -> Iterator[t
 
 
 def _sample(layer: WeightedLayer, roles: list[str], values: Named, with_offset: bool) -> Sample:
-    gates, names = {}, {}
+    gates = {}
+    names: dict[str, None] = {}
     for name in roles:
         role = layer.roles[name]
         terms = [piece.sign * piece.view(values[piece.tensor.name]).astype(float) for piece in role.pieces]

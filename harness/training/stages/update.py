@@ -85,7 +85,9 @@ def _compare_settings(pair: Pair, rules: dict[str, tuple[Rule, Rule]], outcome: 
             continue
         own = _SPELLINGS[pair.b.setup.framework].get(key, key)
         shown = [bool(value) if key in _SWITCHES else f"{value:g}" for value in (a_value, b_value)]
-        _add(pair, outcome, f"has {own}={shown[1]}{_for(names, rules)}, where A has {shown[0]}", f"set {own}={shown[0]}")
+        _add(
+            pair, outcome, f"has {own}={shown[1]}{_for(names, rules)}, where A has {shown[0]}", f"set {own}={shown[0]}"
+        )
 
 
 def _shared_biases(pair: Pair) -> set[str]:
@@ -102,14 +104,21 @@ def _compare_habits(pair: Pair, outcome: Outcome) -> None:
     a, b = pair.a.setup.updating, pair.b.setup.updating
     has_state = any(rule.kind != "SGD" or rule.settings.get("momentum") for rule in b.rules.values())
     if a.restarts != b.restarts and has_state:
-        who = "makes a new optimizer as it goes, and A keeps one" if b.restarts else "keeps one optimizer, and A does not"
+        who = (
+            "makes a new optimizer as it goes, and A keeps one" if b.restarts else "keeps one optimizer, and A does not"
+        )
         _add(pair, outcome, f"{who}: a new one has lost its averages", "make the optimizer once, before the loop")
     if a.alters_weights and b.alters_weights:
         outcome.not_compared = "Both sides constrain their weights, and how cannot be compared."
     elif a.alters_weights:
         _add(pair, outcome, "lacks the constraint that A has on its weights", "apply it after each update")
     elif b.alters_weights:
-        _add(pair, outcome, "changes its weights outside the optimizer, and A does not", "remove that constraint or decay")
+        _add(
+            pair,
+            outcome,
+            "changes its weights outside the optimizer, and A does not",
+            "remove that constraint or decay",
+        )
 
 
 def _same_weights(pair: Pair) -> tuple[Named, Named]:
@@ -119,7 +128,9 @@ def _same_weights(pair: Pair) -> tuple[Named, Named]:
     return of_a | pair.mapping.reversed().gradients(of_b), of_b
 
 
-def _compare_decay(pair: Pair, rules: dict[str, tuple[Rule, Rule]], weights: tuple[Named, Named], outcome: Outcome) -> None:
+def _compare_decay(
+    pair: Pair, rules: dict[str, tuple[Rule, Rule]], weights: tuple[Named, Named], outcome: Outcome
+) -> None:
     """An L2 penalty in the loss is the same as torch's weight_decay, and under plain SGD so is a decoupled decay."""
     views = pair.views
     pair.load(weights)
@@ -144,7 +155,7 @@ def _compare_decay(pair: Pair, rules: dict[str, tuple[Rule, Rule]], weights: tup
     if not decoupled and not any(any(_decays(rule)) for one in coupled for rule in rules[one]):
         _add(pair, outcome, summary, "add the same penalty to the loss as A does", "loss-formula")
     else:
-        _add(pair, outcome, summary, _decay_fix(pair.b.setup, a, of_a[name].any()))
+        _add(pair, outcome, summary, _decay_fix(pair.b.setup, a, bool(of_a[name].any())))
 
 
 def _decays(rule: Rule) -> tuple[float, float]:
@@ -181,12 +192,17 @@ def _decay_fix(b: Setup, a: Rule, has_penalty: bool) -> str:
     return f"set weight_decay={l2 + decay:g}"
 
 
-def _compare_changes(pair: Pair, rules: dict[str, tuple[Rule, Rule]], weights: tuple[Named, Named], outcome: Outcome) -> None:
+def _compare_changes(
+    pair: Pair, rules: dict[str, tuple[Rule, Rule]], weights: tuple[Named, Named], outcome: Outcome
+) -> None:
     """The settings say why two optimizers differ, and this says whether. Epsilon is nothing beside these gradients."""
     stream, mapping = np.random.default_rng(3), pair.mapping
     given: list[list[Named]] = [[], []]
     for _ in range(max(pair.steps, 3)):
-        drawn = {name: stream.choice([-1, 1], one.shape) * stream.uniform(1, 3, one.shape) for name, one in weights[0].items()}
+        drawn = {
+            name: stream.choice([-1, 1], one.shape) * stream.uniform(1, 3, one.shape)
+            for name, one in weights[0].items()
+        }
         of_b = mapping.gradients(drawn)
         of_a = drawn | mapping.reversed().gradients(of_b)
         for gradients, learner, values in zip(given, pair.learners, (of_a, of_b)):

@@ -91,7 +91,9 @@ def from_fit(keras: Any, model: Any, given: dict[str, Any]) -> KerasTrainee:
     if per_epoch and not _may_run_otherwise(keras, callbacks):
         updates = (given["epochs"] - given["initial_epoch"]) * per_epoch // passes
     trainee = compiled_trainee(keras, model, example, given["class_weight"])
-    updating = _with_callbacks(keras, replace(updating_of(trainee, updates), gain=1 / passes), callbacks, per_epoch, given)
+    updating = _with_callbacks(
+        keras, replace(updating_of(trainee, updates), gain=1 / passes), callbacks, per_epoch, given
+    )
     stateful = any(getattr(layer, "stateful", False) for layer in model._flatten_layers())
     setup = trainee.described(replace(batching, passes=passes, updates=updates, carries_state=stateful), updating)
     trainee.setup = replace(setup, mendable=MENDABLE)
@@ -199,7 +201,7 @@ def _with_callbacks(
 
 
 def _by_epoch(schedule: Any, rate: float, epochs: range, per_epoch: int) -> dict[int, float]:
-    rates = {}
+    rates: dict[int, float] = {}
     for k, epoch in enumerate(epochs):
         try:
             rate = float(schedule(epoch, rate))

@@ -19,14 +19,15 @@ from .trainee import KerasTrainee
 
 
 def from_objects(model: Any, loss: Any, optimizer: Any, batching: Batching) -> KerasTrainee:
-    """Without a loss, it is the compiled one. A loss is called as Keras's are: with the labels, and then the outputs."""
+    """Without a loss, it is the compiled one. A loss is called as Keras's are: the labels first, then the outputs."""
     keras, first = importlib.import_module(live.package_of(model)), batching.batches[0]
     if loss is None and getattr(model, "optimizer", None) is None:
         raise UsageError(f"{model.name} is not compiled. Call its compile, or give (model, loss, optimizer).")
     inputs, labels = list(first.inputs.values()), list(first.labels.values())
-    x, y = (inputs if inputs[1:] else inputs[0]), (labels if labels[1:] else labels[0])
-    if isinstance(getattr(model, "_inputs_struct", None), dict):
-        x = dict(zip(model._inputs_struct, inputs)) if model._inputs_struct.keys() != first.inputs.keys() else first.inputs
+    x: Any = inputs if inputs[1:] else inputs[0]
+    y = labels if labels[1:] else labels[0]
+    if isinstance(keys := getattr(model, "_inputs_struct", None), dict):
+        x = first.inputs if keys.keys() == first.inputs.keys() else dict(zip(keys, inputs))
     names = dict(zip(first.inputs, nests.flat(x, "x"))) | dict(zip(first.labels, nests.flat(y, "y")))
     batching = replace(batching, batches=[batch.renamed(names) for batch in batching.batches])
     trainee = compiled_trainee(keras, model, (x, y, None))

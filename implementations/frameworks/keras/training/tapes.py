@@ -103,7 +103,7 @@ class TapeSpy:
             backend.standing_in(tensor, backend.mask_of(originals[name]), activations[name])
         return nests.filled(returned, "output", outputs)
 
-    def _note(self, kind: str, inputs: Any, attributes: Any, outputs: Any, **_: Any) -> None:
+    def _note(self, kind: str, inputs: Any, attributes: Any, outputs: Any, *_: Any, **__: Any) -> None:
         if self._tape is not None and not self._inside and outputs:
             run = functools.partial(_executed, kind, attributes, len(outputs))
             line = "" if self._first else places.here()
@@ -129,7 +129,9 @@ class TapeSpy:
             self._first = step
             self._trainee = KerasTrainee(called.model, called.again, functools.partial(_replayed, step), None)
             found = gradient(tape, target, sources, *arguments, **options)
-            self._reached = {id(one) for one, d in zip(tf.nest.flatten(sources), tf.nest.flatten(found)) if d is not None}
+            self._reached = {
+                id(one) for one, d in zip(tf.nest.flatten(sources), tf.nest.flatten(found)) if d is not None
+            }
             return found
         return self._made_up(sources)
 
@@ -201,8 +203,8 @@ class TapeSpy:
         return Updating(rules, rates, clipping, watch.gain, restarts=self._restarts)
 
 
-def _executed(kind: str, attributes: Any, count: int, inputs: list[Any]) -> list[Any]:
-    outputs: list[Any] = execute.execute(kind.encode(), count, inputs, attributes, context.context())
+def _executed(kind: str | bytes, attributes: Any, count: int, inputs: list[Any]) -> list[Any]:
+    outputs: list[Any] = execute.execute(kind, count, inputs, attributes, context.context())
     execute.record_gradient(kind, inputs, attributes, outputs)
     return outputs
 

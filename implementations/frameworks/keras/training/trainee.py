@@ -61,7 +61,8 @@ class KerasTrainee(Trainee):
             noise = noise_in(self.model, functools.partial(self._eagerly, inputs, True))
             noise = [replace(one, always=one in in_inference) for one in noise]
         names = {id(variable): name for name, variable in self.variables.items()}
-        norms, lines = {}, {}
+        norms: dict[str, Norm] = {}
+        lines: dict[str, str] = {}
         for layer in self.model._flatten_layers():
             own = [names[id(variable)] for variable in layer.weights if id(variable) in names]
             if places.made_at(layer) and not isinstance(layer, self.keras.Model):

@@ -71,7 +71,8 @@ class _Survey(TorchFunctionMode):  # type: ignore[misc]
         if name in _DROPOUTS:
             rate, is_on = (*args[1:], options.get("p"), options.get("training", options.get("train")))[:2]
             if rate and is_on:
-                self.found[Noise(_DROPOUTS[name], float(rate), after, places.here())] = None
+                kind = DROPOUT if name == "dropout2d" and args[0].ndim == 2 else _DROPOUTS[name]
+                self.found[Noise(kind, float(rate), after, places.here())] = None
         elif name in _RANDOM:
             self.found[Noise(OTHER_NOISE, 0.0, after, places.here())] = None
         result = function(*args, **options)
@@ -110,5 +111,7 @@ def idle_dropout(model: Any) -> list[str]:
     notes = []
     for name, module in model.named_modules():
         if isinstance(module, nn.RNNBase) and module.dropout and module.num_layers == 1:
-            notes.append(f"gives {name} dropout={module.dropout:g}, which does nothing: torch drops only between layers")
+            notes.append(
+                f"gives {name} dropout={module.dropout:g}, which does nothing: torch drops only between layers"
+            )
     return notes

@@ -52,7 +52,8 @@ def relative_rate(group: Mapping[str, Any], main: Mapping[str, Any]) -> float:
 
 
 def rules_of(optimizers: list[Any], names: Mapping[int, str]) -> dict[str, Rule]:
-    main, rules = main_group(optimizers), {}
+    main = main_group(optimizers)
+    rules: dict[str, Rule] = {}
     for optimizer in optimizers:
         for group in optimizer.param_groups:
             rule = _rule(optimizer, group, relative_rate(group, main))

@@ -144,7 +144,7 @@ def _again_on_a_copy(function: Any, arguments: Any, options: Any) -> Callable[[l
 
 
 def _named_modules() -> dict[str, Any]:
-    named = {}
+    named: dict[str, Any] = {}
     for frame in places.user_frames():
         for name, value in (*frame.f_locals.items(), *frame.f_globals.items()):
             if isinstance(value, nn.Module):

@@ -94,7 +94,9 @@ class Spy:
             raise Stop  # another model, as in the next fold of a cross-validation
         watch = self._watch
         if watch.is_between_updates and watch.updates < PROBED:
-            moved = [one for optimizer in self._optimizers for group in optimizer.param_groups for one in group["params"]]
+            moved = [
+                one for optimizer in self._optimizers for group in optimizer.param_groups for one in group["params"]
+            ]
             watch.accumulates |= any(one.grad is not None and bool(one.grad.any()) for one in moved)
             for parameter in self._reached.values():
                 parameter.grad = None
@@ -188,7 +190,7 @@ class Spy:
         labels = of_each_example([batch.labels for batch in batches], inputs)
         carries = any(name in one and one[name].any() for one in inputs[1:2] for name in states)
         batching = self._watch.batching(names, labels, carries_state=carries)
-        sampler = getattr(self._loader(), "sampler", None)
+        sampler: Any = getattr(self._loader(), "sampler", None)
         if type(sampler) in (RandomSampler, SequentialSampler):
             return replace(batching, shuffled=type(sampler) is RandomSampler, examples=len(sampler))
         return batching
