@@ -48,7 +48,8 @@ def confine(folder: Path, script: Path) -> None:
     temporary.mkdir(exist_ok=True)
     os.environ["TMPDIR"] = tempfile.tempdir = str(temporary)
     caches = [Path(cache).expanduser().resolve() for cache in _CACHES]
-    caches = [cache for cache in caches if not {*script.resolve().parents, *Path.cwd().parents} & {cache}]
+    users = {*script.resolve().parents, Path.cwd(), *Path.cwd().parents}
+    caches = [cache for cache in caches if cache.is_dir() and cache not in users]
     free = [str(folder.resolve()), *_SYSTEM, *map(str, caches)]
     _Overlay(folder.resolve() / "files", free).install()
     write_only_under(free)

@@ -6,7 +6,7 @@ from ports import Port, port
 
 from rnnparity.cases.forms import reorder
 from rnnparity.harness import compare
-from rnnparity.implementations.conventions.catalogue import CAUSES
+from rnnparity.implementations.conventions.catalogue import CAUSES, GROUPS
 
 
 def named(result):
@@ -16,6 +16,7 @@ def named(result):
 def test_every_cause_has_a_planted_fault():
     # The others are planted in test_functions.py, and in the tests of model files and of whole models.
     elsewhere = {"backward-only", "different-weights", "fixed-size", "training-mode", "looks-ahead", "peepholes"}
+    elsewhere |= {convention.id for convention in GROUPS["training"]}
     assert causes(FAULTS) == CAUSES.keys() - elsewhere
 
 

@@ -8,6 +8,7 @@ from ..findings import size_of
 from ..pair import Pair
 
 _MATERIAL = 0.05  # of the update, that another epsilon would win back
+_USUAL = 1.001e-7  # the frameworks' defaults reach this far, and matter at most in the first few updates
 _TRIED = np.logspace(-10, 0, 41)
 _MOST_VALUES = 200_000
 
@@ -19,6 +20,8 @@ def difference(pair: Pair, rules: dict[str, tuple[Rule, Rule]]) -> tuple[str, st
         return None
     own = b.settings["epsilon"]
     if (a.epsilon_under_root, a.settings["epsilon"]) == (b.epsilon_under_root, own):
+        return None
+    if not (a.epsilon_under_root or b.epsilon_under_root) and max(own, a.settings["epsilon"]) <= _USUAL:
         return None
     sizes = _typical_sizes(pair)
     wanted = _steps(a, a.settings["epsilon"], sizes)

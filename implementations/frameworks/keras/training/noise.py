@@ -21,10 +21,15 @@ _LAYERS = {
 _OF_CELLS = {"dropout": SHARED_DROPOUT, "recurrent_dropout": RECURRENT_DROPOUT}
 
 
+def is_of_keras(code: Any) -> bool:
+    """Whether a class or a function is the library's own."""
+    return code.__module__.partition(".")[0] in ("keras", "tf_keras")
+
+
 def _noise_of(layer: Any) -> tuple[str, str] | None:
     for base in type(layer).__mro__:
         for start, found in _LAYERS.items():
-            if base.__name__.startswith(start) and "keras" in base.__module__ and "RNNCell" not in base.__name__:
+            if base.__name__.startswith(start) and is_of_keras(base) and "RNNCell" not in base.__name__:
                 return found
     return None
 

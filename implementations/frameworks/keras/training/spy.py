@@ -10,12 +10,13 @@ from ....training.patching import wrap
 from ....training.record import CannotWatch
 from ....training.watch import Stop, Watch
 from .fitting import as_batch, as_example, compiled_trainee, fit_arguments, from_fit, has_several_fits, updating_of
+from .noise import is_of_keras
 from .optimizers import rate_of, schedule_of
 from .trainee import KerasTrainee
 
 
 def has_own_step(model: Any) -> bool:
-    return "keras" not in type(model).train_step.__module__
+    return not is_of_keras(type(model).train_step)
 
 
 class Spy:

@@ -19,7 +19,7 @@ from ..program import KerasProgram
 from ..variables import named_variables
 from ..weights import weighted_layers
 from .backends import Tensors, arrays, backend_of
-from .noise import is_noisy, noise_in, set_rates, without_noise
+from .noise import is_noisy, is_of_keras, noise_in, set_rates, without_noise
 from .optimizers import inner, unused_copy
 
 Call = Callable[[Tensors, bool], Any]  # from the inputs and whether it is training to what the model returns
@@ -47,7 +47,7 @@ class KerasTrainee(Trainee):
     def _has_modes(self) -> bool:
         """Beyond its dropout. If not, one compilation serves for both."""
         layers = list(self.model._flatten_layers())
-        is_written = any("keras" not in type(layer).__module__ or hasattr(layer, "function") for layer in layers)
+        is_written = any(not is_of_keras(type(layer)) or hasattr(layer, "function") for layer in layers)
         return is_written or any(hasattr(layer, "momentum") for layer in layers)
 
     def described(self, batching: Batching, updating: Updating) -> Setup:
