@@ -93,7 +93,8 @@ class Pair:
         giver, taker = self.learners[self.giver], self.learners[1 - self.giver]
         if feeding.missing_inputs:
             raise Failed(f"{taker.label} takes {feeding.missing_inputs[0]}, and {giver.label} has nothing like it.")
-        sizes = feeding.giver.size, feeding.taker.size if taker.setup.replayed else feeding.giver.size
+        keeps_size = taker.setup.replayed or taker.setup.batching.passes != giver.setup.batching.passes
+        sizes = feeding.giver.size, feeding.taker.size if keeps_size else feeding.giver.size
         count = math.gcd(*sizes)
         given, taken = [], []
         for rows in self._chosen_batches():

@@ -12,15 +12,16 @@ from ...implementations.adapter import Adapter, Misbehaved
 from ...implementations.programs.calling import Request
 from ...implementations.programs.driver import Driver
 from ...implementations.programs.program import Description
-from ...implementations.training.session import Ask, Session
 from ...implementations.user_code.adapter import Function
 from ...implementations.user_code.signature import Signature
 from ...implementations.user_code.usage import Survey
 
 if TYPE_CHECKING:  # a worker in another interpreter has nothing but NumPy
+    from ...implementations.training.session import Ask, Session
     from ...reports.result import FaultKind
 
-Task: TypeAlias = Problem | Survey | Request | Ask  # the last two are for a whole model, and for its training
+Task: TypeAlias = "Problem | Survey | Request | Ask"  # the last two are for a whole model, and for its training
+Answering: TypeAlias = "Adapter | Function | Driver | Session"
 _OWN_FOLDERS = ("implementations", "cases", "harness")
 
 
@@ -55,7 +56,7 @@ class Introduction:
     description: Description | None = None  # of a whole model
 
     @classmethod
-    def of(cls, adapter: Adapter | Function | Driver | Session) -> "Introduction":
+    def of(cls, adapter: Answering) -> "Introduction":
         return cls(adapter.about(), getattr(adapter, "signature", None), getattr(adapter, "description", None))
 
 
@@ -77,7 +78,7 @@ class Runner(Protocol):
     def close(self) -> None: ...
 
 
-def attempt(adapter: Adapter | Function | Driver | Session, problem: Task) -> Reply:
+def attempt(adapter: Answering, problem: Task) -> Reply:
     try:
         result = adapter.run(problem)  # type: ignore[arg-type]
         return Reply(result) if isinstance(result, dict) else Reply(found=result)
@@ -105,7 +106,7 @@ def describe(error: BaseException) -> str:
 class InProcess:
     """Runs Python objects in the caller's process, where nothing guards against a crash or a hang."""
 
-    def __init__(self, adapter: Adapter | Function | Driver | Session) -> None:
+    def __init__(self, adapter: Answering) -> None:
         self._adapter = adapter
         self._waiting: deque[Task] = deque()
 

@@ -14,6 +14,7 @@ from ..rows import Examples, find, fingerprints
 
 _SIGMAS = 6.0
 _SAMPLED = 200  # batches, for statistics
+_LONGER = 0.08  # a smaller share may be the last batch of each epoch, which one side drops
 _PREPARE = "prepare B's examples as A does"
 _SHUFFLING = {
     "torch": "give the DataLoader shuffle={}",
@@ -173,19 +174,17 @@ def _compare_sizes(pair: Pair, a: _Seen, b: _Seen, outcome: Outcome) -> None:
     if a.batching.updates is None or b.batching.updates is None:
         outcome.not_covered.append("the length of the training")
         return
-    epochs_a, epochs_b = (_epochs(seen) for seen in (a, b))
-    if not 1 / 1.08 < epochs_b / epochs_a < 1.08:
+    ratio = _examples_met(b) / _examples_met(a)
+    in_epochs = ratio * (a.batching.examples or len(a.counts)) / (b.batching.examples or len(b.counts))
+    if all(abs(np.log(one)) > _LONGER for one in (ratio, in_epochs)):
         summary = f"makes {b.batching.updates:,} updates in all, and A {a.batching.updates:,}"
-        fix = f"train {epochs_a / epochs_b:.2g} times as long"
-        outcome.findings.append(Finding("batching", summary, fix, is_fault=False))
+        outcome.findings.append(Finding("batching", summary, f"train {1 / ratio:.2g} times as long", is_fault=False))
 
 
-def _epochs(seen: _Seen) -> float:
-    """For a side without epochs, the examples that it meets, in the same unit for both."""
+def _examples_met(seen: _Seen) -> float:
+    """In the whole training."""
     batching = seen.batching
-    assert batching.updates is not None
-    batches = batching.updates * batching.passes
-    return batches * len(seen.prints) / len(batching.batches)
+    return (batching.updates or 0) * batching.passes * len(seen.prints) / len(batching.batches)
 
 
 def _compare_order(pair: Pair, a: _Seen, b: _Seen, outcome: Outcome) -> None:

@@ -141,6 +141,7 @@ def _compare_decay(
     decoupled: list[str] = []
     for name, (a, b) in rules.items():
         values = weights[1][name]
+        of_a.setdefault(name, np.zeros(values.shape))  # A lacks a part of it
         pulls = of_a[name] + _decays(a)[0] * values, of_b.get(name, 0) + _decays(b)[0] * values
         if size_of(pulls[0] - pulls[1]) > _CLOSE * max(map(size_of, pulls)):
             coupled.append(name)
