@@ -146,6 +146,11 @@ class Pair:
         stream = np.random.default_rng(2)
         return {key: 1.5 * stream.normal(size=output.common) for key, output in self.views[0].outputs.items()}
 
+    def lifted(self, side: int, key: str, values: Array) -> Array:
+        """An output, with the activation that the other side has in its model and this one in its loss."""
+        own, other = (self.views[k].outputs[key].activation for k in (side, 1 - side))
+        return other.of(own.logits(values)) if other.rank > own.rank else values
+
     def counted(self, batch: int) -> Named:
         """For each output, the places that both losses look at: padded steps may hold anything."""
         if batch not in self._counted:

@@ -3,6 +3,7 @@
 import functools
 import importlib.abc
 import importlib.util
+import inspect
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
@@ -18,6 +19,8 @@ def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
     def wrapper(*arguments: Any, **options: Any) -> Any:
         return around(original, *arguments, **options)
 
+    if inspect.isfunction(original):  # Keras reads signatures in a way that does not look through `wraps`
+        vars(wrapper)["__signature__"] = inspect.signature(original)
     setattr(owner, name, wrapper)
 
 

@@ -12,7 +12,6 @@ from ...training.given_data import each_batch
 from ...training.learners import Failed, Learner
 from ...training.pair import Pair
 from ...training.rows import Examples, resized
-from ...training.stages.forward import lifted
 
 
 class HeldOut:
@@ -68,7 +67,7 @@ class HeldOut:
             part = {}
             for key, output in view.outputs.items():
                 values = output.convert(output.placing.rows(own[output.name], size))[np.argsort(order)]
-                part[key] = lifted(self._pair, side, key, values.astype(float))
+                part[key] = self._pair.lifted(side, key, values.astype(float))
             parts.append(part)
         return {key: self._as_long_as_labels(values[:count]) for key, values in _joined(parts).items()}
 

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ....cases.dtypes import Array
 from ....implementations.training.record import OTHER_NOISE, Mending, Named
 from .. import weights
 from ..activations import Activation
-from ..explaining import causes_from_compare
+from ..explaining import findings_of_check, findings_of_compare
 from ..findings import Finding, Outcome, is_rounding, listed, size_of
 from ..learners import Failed, Learner, ask_both
 from ..pair import Pair
@@ -29,8 +28,10 @@ class _Suspect:
 
 
 def compare(pair: Pair, outcome: Outcome) -> None:
-    pair.need_mapping()
     _compare_state(pair, outcome)
+    if not pair.mapping.complete:
+        outcome.findings += _of_b_alone(pair)
+    pair.need_mapping()
     gap = _gap(pair)
     outcome.evidence = f"outputs agree to {gap.size:.0e}"
     pair.forward_agrees = gap.is_rounding
@@ -45,10 +46,12 @@ def compare(pair: Pair, outcome: Outcome) -> None:
         summary = "gives A's outputs in inference, and others in training: a layer of one is in the other mode"
         fix = "keep the same layers in inference mode as A; Keras does so with a norm that has trainable=False"
         outcome.findings.append(Finding("training-mode", summary, fix))
-    elif findings := causes_from_compare(pair, outcome):
+    elif findings := findings_of_compare(pair, outcome):
         outcome.findings += findings
-    elif not outcome.unexplained:
-        outcome.unexplained = f"With the same weights and batch, the {outcome.evidence}.{_endings(pair)}"
+    else:
+        outcome.unexplained = (
+            f"With the same weights and batch, the {outcome.evidence}.{_endings(pair)}{_only_padded(pair)}"
+        )
 
 
 def can_agree(pair: Pair) -> bool:
@@ -109,13 +112,7 @@ def _gap_on(pair: Pair, batch: int, training: bool) -> _Gap:
 
 def _comparable(pair: Pair, side: int, outputs: Named, batch: int) -> Named:
     counted = pair.counted(batch)
-    return {key: np.where(counted[key], lifted(pair, side, key, values), 0) for key, values in outputs.items()}
-
-
-def lifted(pair: Pair, side: int, key: str, values: Array) -> Array:
-    """With the activation that the other side has in its model, and this one in its loss."""
-    own, other = (view.outputs[key].activation for view in (pair.views[side], pair.views[1 - side]))
-    return other.of(own.logits(values)) if other.rank > own.rank else values
+    return {key: np.where(counted[key], pair.lifted(side, key, values), 0) for key, values in outputs.items()}
 
 
 def _compare_state(pair: Pair, outcome: Outcome) -> None:
@@ -151,6 +148,18 @@ def _confirm(pair: Pair, outcome: Outcome) -> bool:
         pair.mend(suspect.side, suspect.mending, suspect.undoing)
         outcome.findings.append(suspect.finding)
     return False
+
+
+def _of_b_alone(pair: Pair) -> list[Finding]:
+    """In batches of one shape, `check` sees only that examples are mixed, and not along which axis."""
+    findings = findings_of_check(pair)
+    if any(finding.cause == "batch-leak" for finding in findings):
+        for suspect in (suspect for suspect in _of_axes(pair) if suspect.side is pair.b):
+            pair.mend(suspect.side, suspect.mending, suspect.undoing)
+            if not findings_of_check(pair):
+                return [suspect.finding]
+            pair.unmend(suspect.side)
+    return findings
 
 
 def _of_epsilons(pair: Pair) -> Iterator[_Suspect]:
@@ -209,3 +218,15 @@ def _endings(pair: Pair) -> str:
         if kinds[0].kind != kinds[1].kind and kinds[0].rank == kinds[1].rank:
             return f" A ends in a {kinds[0].kind}, and B in a {kinds[1].kind}."
     return ""
+
+
+def _only_padded(pair: Pair) -> str:
+    view = pair.views[pair.giver]
+    main = np.moveaxis(view.batches[0].inputs[view.examples.main], view.examples.axis, 0)[:: view.copies]
+    if main.ndim < 2:
+        return ""
+    is_padded = ~main.reshape(*main.shape[:2], -1).any(axis=2).all(axis=1)
+    a, b = (_comparable(pair, k, outputs, 0) for k, outputs in enumerate(outputs_of(pair, 0, False)))
+    if is_padded.all() or not all(is_rounding(size_of((a[k] - b[k])[~is_padded]), size_of(a[k])) for k in a):
+        return ""
+    return " Only padded examples differ: one side reads on into the padding, or takes its last step from there."

@@ -40,8 +40,7 @@ def compare(pair: Pair, outcome: Outcome) -> None:
     pair.load(pair.generic)
     differing, largest, silent = _differing(pair, 0)
     if not pair.forward_agrees:
-        if silent:
-            outcome.findings.append(_backward(pair, silent, "gets no gradient for"))
+        _read_silence(pair, silent, outcome)
         raise Failed("The outputs differ, so their gradients cannot agree.")
     # A ReLU that is at zero within rounding may pass one side's gradient and not the other's, but not twice.
     if differing and (again := _differing(pair, 1)[0]):
@@ -49,6 +48,22 @@ def compare(pair: Pair, outcome: Outcome) -> None:
         verb = "gets no gradient for" if set(names) <= set(silent) else "has A's outputs, and other gradients for"
         outcome.findings.append(_backward(pair, names, verb))
     outcome.evidence = f"differ by up to {largest:.2g} of their size" if differing else f"agree to {largest:.0e}"
+
+
+def _read_silence(pair: Pair, silent: list[str], outcome: Outcome) -> None:
+    """Where the outputs differ, only a gradient that is missing altogether says anything."""
+    cut_off: list[str] = []
+    for layer in pair.b.setup.layers:
+        trained = [name for name, tensor in layer.tensors.items() if tensor.trainable]
+        if trained and set(trained) <= set(silent):
+            cut_off += trained
+        elif layer.kind == "recurrent" and set(trained) & set(silent):
+            outcome.notes.append(
+                f"B uses only the first step that {layer.name} computes. For a reverse direction that is out[:, -1]: "
+                "take its final state, or out[:, 0]."
+            )
+    if cut_off:
+        outcome.findings.append(_backward(pair, cut_off, "gets no gradient for"))
 
 
 def _differing(pair: Pair, batch: int) -> tuple[list[str], float, list[str]]:

@@ -69,8 +69,8 @@ def test_models_that_cannot_be_paired_are_listed_and_never_pass(pair):
     assert any("lstm 10→12" in line and "lstm 10→24" in line for line in result.layers)
     compared = [stage.name for stage in result.stages if stage.verdict == "equivalent"]
     assert compared == ["data", "noise", "loss"]
-    faulty = replace(TORCH, reduction="sum", mistakes=frozenset({"never zeroed"}))
-    assert named(compare_training(*pair(TORCH, faulty, wider))) == ["loss-reduction", "gradients-accumulate"]
+    faulty = replace(TORCH, reduction="sum", mistakes=frozenset({"axes swapped"}))
+    assert named(compare_training(*pair(TORCH, faulty, wider))) == ["axes-swapped", "loss-reduction"]
 
 
 IN_HALVES = [
@@ -79,7 +79,7 @@ IN_HALVES = [
     ("        optimizer.zero_grad()\n", ""),
     (
         STEP,
-        "        (loss / 2).backward()\n        if k % 2:\n            optimizer.step()\n            optimizer.zero_grad()\n",
+        "        (loss / 2).backward()\n        if k % 2:\n            optimizer.step(); optimizer.zero_grad()\n",
     ),
 ]
 HALF_RATES = [

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ....programs.python import as_array
+from ....programs.trees import as_array
 
 Tensors: TypeAlias = dict[str, Any]
 Function: TypeAlias = Callable[..., Any]

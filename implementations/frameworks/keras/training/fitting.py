@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ....programs.python import as_array
+from ....programs.trees import as_array
 from ....training import nests, places
 from ....training.record import FOREVER, Batch, Batching, CannotWatch, Updating
 from ....training.watch import MOST_VALUES, PROBED, Budget

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from ....programs.python import as_array
+from ....programs.trees import as_array
 from ....training.record import EACH_NORM, FOREVER, GLOBAL_NORM, MOMENTS, VALUE, Clipping, Rule, Updating
 
 _SETTINGS = (

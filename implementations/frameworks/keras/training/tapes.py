@@ -9,7 +9,7 @@ import tensorflow as tf
 from tensorflow.python.eager import context, execute, record
 from tensorflow.python.framework import op_callbacks
 
-from ....programs.python import as_array
+from ....programs.trees import as_array
 from ....training import nests, places
 from ....training.patching import wrap
 from ....training.record import Batch, CannotWatch, Named, Updating

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ....programs.program import Program
-from ....programs.python import as_array
+from ....programs.trees import as_array
 from ....training import nests, places
 from ....training.record import Batch, Batching, Loss, Mending, Named, Norm, Setup, Updating
 from ....training.trainee import Step, Trainee

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
-from ....programs.python import as_array
+from ....programs.trees import as_array
 from ....training.record import Named
 from ....training.tape import Step
 from .recorder import Called, tensors_in

@@ -12,7 +12,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from torch.utils import _pytree as trees
 from torch.utils.data import DataLoader, RandomSampler, SequentialSampler
 
-from ....programs.python import as_array
+from ....programs.trees import as_array
 from ....training import places
 from ....training.patching import wrap
 from ....training.record import Batch, Batching, CannotWatch, Setup, Updating
@@ -56,6 +56,7 @@ class Spy:
         self._loaders: list[Any] = []
         self._put_aside: list[tuple[Any, Any]] = []
         self._weights_are_far = self._restarts = self._alters = self._validates_in_training = False
+        torch.manual_seed(0)
         for kind in (nn.Module, torch.optim.Optimizer, DataLoader):
             places.remember_making(kind)
         wrap(torch.Tensor, "backward", self._backward)

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from ....programs.program import Program
-from ....programs.python import as_array
+from ....programs.trees import as_array
 from ....training import places
 from ....training.record import Batch, Batching, Loss, Mending, Named, Norm, Setup, Updating
 from ....training.trainee import Step, Trainee

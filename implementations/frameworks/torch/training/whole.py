@@ -10,7 +10,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from torch.utils import _pytree as trees
 from torch.utils.data import DataLoader
 
-from ....programs.python import as_array
+from ....programs.trees import as_array
 from ....training import places
 from ....training.patching import wrap
 from ....training.script import Whole
