@@ -57,7 +57,7 @@ def derivations(source: Array, target: Array) -> Iterator[Conversion]:
     """Those that make a side's own `target` of its own `source`: lengths and masks, from the zeros of the padding."""
     if source.ndim < 2:
         return
-    makers: list[Conversion] = [_real_steps, lambda rows: ~_real_steps(rows), lambda rows: _real_steps(rows).sum(1)]
+    makers: list[Conversion] = [real_steps, lambda rows: ~real_steps(rows), lambda rows: real_steps(rows).sum(1)]
     for make in makers:
         made = make(source)
         if made.size == target.size and np.array_equal(made.ravel(), target.ravel()):
@@ -69,7 +69,8 @@ def _derived(make: Conversion, rank: int, rows: Array) -> Array:
     return made.reshape(*made.shape, *[1] * (rank - made.ndim))
 
 
-def _real_steps(rows: Array) -> Array:
+def real_steps(rows: Array) -> Array:
+    """[examples, steps]: those that hold anything but zeros."""
     return np.asarray(rows.reshape(*rows.shape[:2], -1).any(axis=2))
 
 

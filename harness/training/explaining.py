@@ -1,7 +1,6 @@
 """A gap in the outputs is handed to `compare`. Both models are then programs of the same inputs and outputs."""
 
 import copy
-from dataclasses import replace
 
 import numpy as np
 

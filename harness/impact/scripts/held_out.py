@@ -7,6 +7,7 @@ from ....cases.errors import UsageError
 from ....implementations.data.names import meaning_of
 from ....implementations.data.parts import Data
 from ....implementations.training.record import Batch, Batching, Named
+from ...training.conversions import real_steps
 from ...training.feeding import Feeding, matches
 from ...training.given_data import each_batch
 from ...training.learners import Failed, Learner
@@ -53,7 +54,7 @@ class HeldOut:
                 return array.astype(bool)
             if meaning_of(name) == "lengths":
                 return np.arange(main.shape[1]) < array.reshape(-1, 1)
-        return np.asarray(main.reshape(*main.shape[:2], -1).any(axis=2)) if leaves_steps_out else None
+        return real_steps(main) if leaves_steps_out else None
 
     def outputs_of(self, trained: Learner, side: int) -> Named:
         """In batches of the size that it was trained with. The last is filled up with the first examples."""

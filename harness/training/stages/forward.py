@@ -9,6 +9,7 @@ import numpy as np
 from ....implementations.training.record import OTHER_NOISE, Mending, Named
 from .. import weights
 from ..activations import Activation
+from ..conversions import real_steps
 from ..explaining import findings_of_check, findings_of_compare
 from ..findings import Finding, Outcome, is_rounding, listed, size_of
 from ..learners import Failed, Learner, ask_both
@@ -225,7 +226,7 @@ def _only_padded(pair: Pair) -> str:
     main = np.moveaxis(view.batches[0].inputs[view.examples.main], view.examples.axis, 0)[:: view.copies]
     if main.ndim < 2:
         return ""
-    is_padded = ~main.reshape(*main.shape[:2], -1).any(axis=2).all(axis=1)
+    is_padded = ~np.asarray(real_steps(main).all(axis=1))
     a, b = (_comparable(pair, k, outputs, 0) for k, outputs in enumerate(outputs_of(pair, 0, False)))
     if is_padded.all() or not all(is_rounding(size_of((a[k] - b[k])[~is_padded]), size_of(a[k])) for k in a):
         return ""

@@ -1,6 +1,6 @@
 """`rnnparity training` on generated pairs of scripts: even seeds are right ports, and odd ones have 1 to 3 faults.
 
-    python tests/benchmarks/training.py [FIRST_SEED [COUNT]]
+    python tests/benchmarks/training_causes.py [FIRST_SEED [COUNT]]
 
 With KERAS_BACKEND=jax or torch, the Keras scripts all use `fit` on arrays.
 """
