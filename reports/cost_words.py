@@ -8,22 +8,22 @@ from .result import Number
 from .terminal import STYLES, Line, columns, section_lines
 from .words import counted, output, tally
 
-_TITLES = {"auc": "AUC", "accuracy": "Accuracy", "mse": "Mean squared error"}
+TITLES = {"auc": "AUC", "accuracy": "Accuracy", "mse": "Mean squared error"}
 
 
-def _figure(value: Number | None, metric: str | None, sign: str = "") -> str:
+def figure(value: Number | None, metric: str | None, sign: str = "") -> str:
     digits = ".4g" if metric == "mse" else ".3f"
     return f"{float(value or 0):{sign}z{digits}}".replace("-", "−").replace("e−", "e-")
 
 
 def _with_interval(one: Scoring | Change, metric: str | None, sign: str = "") -> str:
-    value, low, high = (_figure(figure, metric, sign) for figure in (one.value, one.low, one.high))
+    value, low, high = (figure(number, metric, sign) for number in (one.value, one.low, one.high))
     return f"{value} ({low} to {high})"
 
 
 def _measurable(run: Scoring, baseline: Scoring) -> bool:
     """Whether the interval excludes zero, and the change shows in the digits that are printed."""
-    if run.difference is None or _figure(run.value, run.metric) == _figure(baseline.value, run.metric):
+    if run.difference is None or figure(run.value, run.metric) == figure(baseline.value, run.metric):
         return False
     return not float(run.difference.low) <= 0 <= float(run.difference.high)
 
@@ -33,7 +33,7 @@ def _correlation(shift: Shift) -> str:
 
 
 def _shifted(shift: Shift) -> str:
-    mean, largest = _figure(shift.mean, "mse"), _figure(shift.largest, "mse")
+    mean, largest = figure(shift.mean, "mse"), figure(shift.largest, "mse")
     return f"With B, {output(shift.output)} shifts by {mean} on average, and by {largest} at most"
 
 
@@ -43,7 +43,7 @@ def headline(cost: Cost) -> str:
     if a.metric is None:
         scored = [shift for shift in cost.shifts if shift.output == cost.output]
         return _shifted(scored[0]) if scored else f"With B, {flips}"
-    title, before, after = _TITLES.get(a.metric, a.metric), _figure(a.value, a.metric), _figure(b.value, b.metric)
+    title, before, after = TITLES.get(a.metric, a.metric), figure(a.value, a.metric), figure(b.value, b.metric)
     if not _measurable(b, a):
         but = f", but {flips}" if b.flipped and not cost.comparison.equivalent else ""
         return f"{title} does not change measurably: {before} with A, {after} with B{but}"
@@ -60,7 +60,7 @@ def _shifts(cost: Cost) -> list[list[str]]:
     rows = [["B against A", "mean shift", "largest shift", "correlation"]]
     for shift in cost.shifts:
         rows.append(
-            [output(shift.output), _figure(shift.mean, "mse"), _figure(shift.largest, "mse"), _correlation(shift)]
+            [output(shift.output), figure(shift.mean, "mse"), figure(shift.largest, "mse"), _correlation(shift)]
         )
     return rows if cost.shifts else []
 
@@ -68,7 +68,7 @@ def _shifts(cost: Cost) -> list[list[str]]:
 def _runs(cost: Cost) -> list[list[str]]:
     """The headings, and a row for each model."""
     metric = cost.runs[0].metric
-    rows = [["", f"{_TITLES.get(metric or '', '')} (95% interval)", "against A", "flipped"]]
+    rows = [["", f"{TITLES.get(metric or '', '')} (95% interval)", "against A", "flipped"]]
     for k, run in enumerate(cost.runs):
         value = _with_interval(run, metric) if metric else ""
         change = _with_interval(run.difference, metric, "+") if run.difference else ""
@@ -79,7 +79,7 @@ def _runs(cost: Cost) -> list[list[str]]:
 
 
 def _moved(cost: Cost) -> list[list[str]]:
-    rows = [[one.name or f"example {one.example}", _figure(one.a, "mse"), _figure(one.b, "mse")] for one in cost.moved]
+    rows = [[one.name or f"example {one.example}", figure(one.a, "mse"), figure(one.b, "mse")] for one in cost.moved]
     return [["moved most", f"{output(cost.output)} in A", "in B"], *rows] if rows else []
 
 
@@ -88,7 +88,7 @@ def recovery(cost: Cost) -> str:
         return ""
     a, mended = cost.runs[0], cost.runs[-1]
     gain = (
-        f"B reaches {_figure(mended.value, a.metric)}" if a.metric else f"{mended.flipped or 0:.1%} of predictions flip"
+        f"B reaches {figure(mended.value, a.metric)}" if a.metric else f"{mended.flipped or 0:.1%} of predictions flip"
     )
     return f"With {', '.join(cost.repaired)} undone by `rnnparity repair A B OUT`, {gain}."
 

@@ -6,8 +6,7 @@ from typing import Annotated
 import msgspec
 
 from .cost import Scoring
-from .cost_words import _TITLES as TITLES
-from .cost_words import _figure as figure
+from .cost_words import TITLES, figure
 from .result import Number, SideInfo
 from .terminal import STYLES, Line, columns
 from .training import Training, finding_lines
