@@ -49,14 +49,17 @@ def expect(
             near_kink |= noise.near_kink
             for name, result in results.items():
                 spread = result[1:] - result[0]
-                squares[name] = squares.get(name, 0.0) + np.einsum("k...,k...->...", spread, spread)
+                spread *= spread  # in place, since a large matrix is mostly traffic
+                square = spread.sum(axis=0) if at_once > 1 else spread[0]
+                squares[name] = squares[name] + square if chunk else square
         values = {name: result[0].copy() if at_once > 1 else result[0] for name, result in results.items()}
         # Kernels may flush subnormal numbers to zero, at any point on the way.
         floor = jitter + (smallest * unit if half else max(smallest / unit, 1e-150))
         envelopes = {name: np.sqrt(_pooled(name, s) / runs) * (unit / injected) + floor for name, s in squares.items()}
 
     def peak(arrays: Outputs, name: str) -> float:
-        return float(np.fmax.reduce(np.abs(arrays[name]), axis=None, initial=0.0))
+        extremes = (extreme.reduce(arrays[name], axis=None, initial=0.0) for extreme in (np.fmin, np.fmax))
+        return float(max(map(abs, extremes)))
 
     # 1e-3 in float32. In the half types, 8 envelopes may reach a quarter of the outputs' size.
     visible = min(4 * unit**0.5, 1 / 32)
