@@ -11,7 +11,7 @@ CUDNN := build/cudnn/nvidia/cudnn/lib/libcudnn.so.9
 CUDNN_LEGACY := build/cudnn8/nvidia/cudnn/lib/libcudnn.so.8
 
 .PHONY: demo test lint matrix docs system test-thorough test-cudnn test-models test-install test-oldest test-tf1
-.PHONY: test-recurrences gpu gpu-kit gpu-rehearsal
+.PHONY: test-phones test-recurrences gpu gpu-kit gpu-rehearsal
 .PHONY: bench bench-calibration bench-diagnosis bench-flakiness bench-whole bench-training
 
 demo: .venv/installed
@@ -91,6 +91,17 @@ test-oldest:
 	$(IN_OLDEST) --requirement tests/oldest.txt pytest pytest-xdist
 	$(IN_OLDEST) --editable '.[torch,tensorflow,jax,onnx,hypothesis]'
 	build/oldest/bin/python -m pytest -n 2 --dist loadgroup -m oldest tests/test_oldest.py
+
+# An environment on top of .venv, since ExecuTorch brings much that nothing else needs.
+build/phones/installed: pyproject.toml constraints.txt | .venv/installed
+	$(BIN)/python -m venv --without-pip build/phones
+	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+		> $$(echo build/phones/lib/*/site-packages)/base.pth
+	build/phones/bin/python -m pip install --quiet --constraint constraints.txt executorch ncnn pnnx MNN
+	touch $@
+
+test-phones: build/phones/installed
+	build/phones/bin/python -m pytest -m phones tests/harness/whole/test_phone_runtimes.py
 
 build/tf1/installed:
 	$(CONDA) create --quiet --yes --prefix $(CURDIR)/build/tf1 --channel conda-forge python=3.7 pip

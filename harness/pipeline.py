@@ -31,11 +31,14 @@ def run_comparison(a: object, b: object, settings: Settings, progress: Progress 
                 return with_weights_of_a((a, b), settings, opened, run)
             plan = _plan(a, b, settings, opened)
             result = run(plan, settings)
-            if plan.scope != "whole" or result.verdict != "different":
+            if plan.scope == "cell" or result.verdict != "different":
                 return result
             from .carrying import with_architectures
+            from .planning.file_fixes import naming_repair
 
-            return with_architectures(result, plan, settings, opened, run)
+            if plan.scope == "whole":
+                result = with_architectures(result, plan, settings, opened, run)
+            return naming_repair(result, plan, settings)
     except Unavailable as error:
         from ..implementations.loading.live import label_of
 
@@ -69,6 +72,10 @@ def carry_out(plan: Plan, settings: Settings, progress: Progress = silent) -> Co
 
 
 def _summed_up(plan: Plan, sections: list[Section], settings: Settings) -> Comparison:
+    if plan.pairs:
+        from .planning.file_fixes import in_terms_of_the_file
+
+        sections = in_terms_of_the_file(plan, sections)
     result = summarise([side.info() for side in plan.sides], sections, settings.seed, plan.notes)
     result = structs.replace(
         result, scope=plan.scope, partial=plan.partial, fell_back=plan.fell_back, binding=list(plan.binding)

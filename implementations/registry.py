@@ -1,26 +1,27 @@
 """Every framework and named implementation, and the `name:option=value,…` syntax."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 
 from ..cases.errors import Unavailable, UsageError, one_of, unknown
 from ..cases.space import Support
 from .adapter import Entry, Options, not_installed
 from .cudnn import entries as cudnn
-from .frameworks import jax, keras, litert, numpy, onnx, openvino, tensorflow, torch
-from .frameworks.record import Framework
+from .frameworks import executorch, jax, keras, litert, mnn, ncnn, numpy, onnx, openvino, tensorflow, torch
+from .frameworks.record import Framework, ProgramFormat
 from .reference.entry import ENTRY as REFERENCE
 
 ENTRY_POINT_GROUP = "rnnparity.adapters"
+RUNTIMES_GROUP = "rnnparity.runtimes"
 # A file's tensors are offered to them in this order. NumPy goes by shapes alone, so it comes last.
 FRAMEWORKS: list[Framework] = [
-    folder.FRAMEWORK for folder in (torch, keras, tensorflow, jax, onnx, litert, openvino, cudnn, numpy)
+    folder.FRAMEWORK
+    for folder in (torch, keras, tensorflow, jax, onnx, litert, openvino, executorch, ncnn, mnn, cudnn, numpy)
 ]
 BUILT_IN = {REFERENCE.name: REFERENCE} | {entry.name: entry for one in FRAMEWORKS for entry in one.entries}
 ARRAYS = {name: arrays for one in FRAMEWORKS for name, arrays in one.arrays.items()}
 FORMATS = [kind for one in FRAMEWORKS for kind in one.formats]
-PROGRAMS = [kind for one in FRAMEWORKS for kind in one.programs]
 HOLDERS = {package: holder for one in FRAMEWORKS for package, holder in one.holders.items()}
 RUNTIMES = {name: runtime for one in FRAMEWORKS for name, runtime in one.runtimes.items()}
 TARGETS = {name: target for one in FRAMEWORKS for name, target in one.targets.items()}
@@ -34,7 +35,8 @@ def framework_of_model(value: object) -> Framework | None:
 
 def require(modules: tuple[str, ...], failure: str) -> None:
     """Raise `Unavailable`, with `failure` and the command that installs them, if some are missing."""
-    if reason := not_installed(modules, ",".join(dict.fromkeys(EXTRAS[module] for module in modules))):
+    extras = dict.fromkeys(EXTRAS[module] for module in modules if module in EXTRAS)
+    if reason := not_installed(modules, ",".join(extras) if EXTRAS.keys() >= set(modules) else ""):
         raise Unavailable(f"{failure}: {reason}")
 
 
@@ -53,6 +55,25 @@ class Choice:
 @functools.cache
 def _plugins() -> dict[str, metadata.EntryPoint]:
     return {point.name: point for point in metadata.entry_points(group=ENTRY_POINT_GROUP)}
+
+
+@functools.cache
+def programs() -> list[ProgramFormat]:
+    """The runtimes for files that hold whole models: those that are built in, and then those of plug-ins."""
+    built_in = [kind for one in FRAMEWORKS for kind in one.programs]
+    return built_in + [_runtime(point) for point in metadata.entry_points(group=RUNTIMES_GROUP)]
+
+
+def _runtime(point: metadata.EntryPoint) -> ProgramFormat:
+    """A broken plug-in fails only where it is named, as in `NAME:model.onnx`."""
+    try:
+        found = point.load()
+        reason = f"points at {found!r}; it must point at a ProgramFormat."
+    except Exception as error:
+        found, reason = None, f"failed to load ({error!r}). Reinstall or remove it."
+    if isinstance(found, ProgramFormat):
+        return replace(found, prefix=point.name)
+    return ProgramFormat(point.name, "", prefix=point.name, broken=f"The plug-in {point.name} {reason}")
 
 
 def names() -> list[str]:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _YOUR_OWN = {
     "model.py:net": "a whole model, or a function that returns one",
     "cells.py:MyLSTM": "a cell of your own, as a class or a function",
-    "model.onnx": "a file: ONNX, TFLite, OpenVINO, Keras, TensorFlow, torch, safetensors or npz",
+    "model.onnx": "a file: ONNX, TFLite, OpenVINO, ExecuTorch, ncnn, MNN, Keras, TensorFlow, torch, safetensors or npz",
 }
 _WIDTH = 18
 

@@ -12,7 +12,7 @@ def is_model(spec: object) -> bool:
     if isinstance(spec, str):
         head, _, rest = (part.strip() for part in spec.partition(":"))
         # `openvino:model.onnx` is a model, and `openvino:axes=free` an implementation.
-        if rest and any(head == format.prefix for format in registry.PROGRAMS):
+        if rest and any(head == format.prefix for format in registry.programs()):
             return os.path.exists(rest) or not re.match(r"\s*\w+\s*=", rest)
         if is_function(spec) or (head in registry.names() and not (rest and os.path.exists(spec))):
             return False

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from ...cases.errors import UsageError
 from ...implementations.layers.assumptions import Assumptions
 from ...implementations.layers.tensors import Found
 from ...implementations.loading import live
@@ -16,7 +17,7 @@ from ...implementations.loading.reading import finished, read_model
 from ...implementations.programs.calling import Request
 from ...implementations.programs.program import Unloadable
 from ...implementations.programs.python import parameters
-from ...implementations.registry import framework_of_model
+from ...implementations.registry import RUNTIMES, framework_of_model
 from ...implementations.user_code.hints import is_weight
 from ..settings import Settings
 from .detection import is_model
@@ -52,10 +53,12 @@ class Opened:
         spec = self.spec
         file = find_program(spec) if isinstance(spec, str) and is_model(spec) else None
         if file and file.format.prefix and str(spec).startswith(f"{file.format.prefix}:"):
+            if file.format.prefix not in RUNTIMES:
+                raise UsageError(f"{file.format.name} runs only whole models, and not their layers alone.")
             model = read_model(str(spec).partition(":")[2])
             layers = tuple(replace(one, runs_in=file.format.prefix * (one.runtime == "onnx")) for one in model.layers)
             return replace(model, label=str(spec), argument=str(spec), layers=layers)
-        is_hidden = isinstance(spec, Side) or is_function(spec) or (file and file.format.runs_code(file.path))
+        is_hidden = isinstance(spec, Side) or is_function(spec) or (file and file.hides_its_layers)
         found = self.side.run(Request("layers")).found if self.side and is_hidden else None
         if not (self.side and isinstance(found, Found) and found.layers):
             return spec
@@ -100,7 +103,7 @@ def _hides_its_layers(spec: object) -> bool:
     if not isinstance(spec, str) or is_function(spec):
         return isinstance(spec, str)
     file = find_program(spec)
-    return file is not None and file.format.runs_code(file.path)
+    return file is not None and file.hides_its_layers
 
 
 def _without_starting(spec: object, is_whole: bool) -> Opened:

@@ -23,7 +23,7 @@ def is_function(spec: object) -> bool:
         return True
     if (match := _IN_MODULE.fullmatch(spec)) is None or os.path.isfile(place := match["place"]):
         return False
-    taken = (*registry.names(), *(format.prefix for format in registry.PROGRAMS))
+    taken = (*registry.names(), *(format.prefix for format in registry.programs()))
     return place not in taken and bool(source_of(place))
 
 

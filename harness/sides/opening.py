@@ -7,6 +7,7 @@ from functools import partial
 
 from ...cases.errors import Unavailable, UsageError
 from ...implementations import registry
+from ...implementations.frameworks.gpus import SHARING_THE_GPU, WITHOUT_TF32
 from ...implementations.user_code.adapter import Function
 from ...implementations.user_code.code import holder_type
 from ...implementations.user_code.signature import Signature
@@ -63,12 +64,12 @@ def open_side(spec: object, settings: Settings | None = None, beside_model: bool
         label = argument or str(getattr(spec, "__name__", type(spec).__name__))
         return _function_side(label, argument, InProcess(Function(spec, label, batch_major)), settings, beside_model)
     if spec.startswith(ON_GPU):
-        raise UsageError(
-            f"{ON_GPU} is for a whole torch model beside another, as in {ON_GPU}model.py:net model.py:net."
-        )
+        raise UsageError(f"{ON_GPU} is for a whole model beside another, as in {ON_GPU}model.py:net model.py:net.")
     if is_function(spec):
         timeout = settings.timeout or FUNCTION_TIMEOUT
-        worker = code_worker(".user_code.loading:load_function", spec, settings, timeout, batch_major=batch_major)
+        # A cell may use the GPU as it likes, but is judged in full float32.
+        factory, environment = ".user_code.loading:load_function", SHARING_THE_GPU | WITHOUT_TF32
+        worker = code_worker(factory, spec, settings, timeout, environment, batch_major=batch_major)
         return _function_side(spec, spec, worker, settings, beside_model)
     choice = registry.choose(spec)
     entry = choice.entry
@@ -86,11 +87,13 @@ def open_side(spec: object, settings: Settings | None = None, beside_model: bool
     return Side(spec, runner, choice.support, spec, entry.declares, entry.form, roundoff, on_gpu=entry.gpu)
 
 
-def code_worker(factory: str, spec: str, settings: Settings, timeout: float, **options: object) -> Worker:
+def code_worker(
+    factory: str, spec: str, settings: Settings, timeout: float, environment: Mapping[str, str], **options: object
+) -> Worker:
     """For `file.py:name`. An interpreter that is too old for a worker gets only the user's code."""
     (path, name), interpreter = split_function(spec), find_interpreter(settings.interpreter)
     python, guest = (interpreter.path, "") if interpreter.hosts_workers else ("", interpreter.path)
-    return Worker(factory, {"path": path, "name": name, "guest": guest, **options}, {}, timeout, python)
+    return Worker(factory, {"path": path, "name": name, "guest": guest, **options}, environment, timeout, python)
 
 
 def _function_side(label: str, argument: str, runner: Runner, settings: Settings, beside_model: bool) -> Side:

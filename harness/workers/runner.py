@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from ...cases.problem import Outputs, Problem
 from ...implementations.adapter import Adapter, Misbehaved
+from ...implementations.frameworks.gpus import if_hidden
 from ...implementations.programs.calling import Request
 from ...implementations.programs.driver import Driver
 from ...implementations.programs.program import Description
@@ -100,7 +101,7 @@ def describe(error: BaseException) -> str:
         if "-packages" not in frame.filename and not frame.filename.startswith((*own, "<"))
     ]
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}{place}"
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}{place}{if_hidden(error)}"
 
 
 class InProcess:

@@ -49,6 +49,13 @@ def gpu_name() -> str:
     return name.value.decode()
 
 
+def is_in_use() -> bool:
+    """Whether any library has started to use the GPU in this process."""
+    flags, active = ctypes.c_uint(), c_int()
+    _call("cuDevicePrimaryCtxGetState", _first_device(), byref(flags), byref(active))
+    return bool(active.value)
+
+
 class Gpu:
     """Addresses are integers, and stay valid until `scope` closes."""
 

@@ -66,6 +66,9 @@ class Format:
     edit: str = ""
     # "module:function" that takes a path and `--trust`, and loads the file as its users do, if `open` does less.
     loader: str = ""
+    also_mends: tuple[str, ...] = ()  # the causes that `edit` undoes, beside those in the weights
+    # "module:function" from a cause's id, its general fix, A's layer and the file's, to the fix in the file's terms.
+    fix: str = ""
 
 
 @dataclass(frozen=True)
@@ -74,11 +77,15 @@ class ProgramFormat:
 
     name: str
     open: str  # "module:function", from a path and what follows its colon to a `Program`
-    recognises: Callable[[Sample], bool]
+    recognises: Callable[[Sample], bool] = lambda sample: False
     needs: tuple[str, ...] = ()
     prefix: str = ""  # chooses it for any file, as in `openvino:model.onnx`
     runs_code: Callable[[Path], bool] = lambda path: False  # whether loading this one can run code from it
     has_parts: bool = False  # a name after the colon is a part of the program, and not a choice of layers
+    open_trusted: str = ""  # in place of `open` with --trust, if its framework has a safe mode
+    broken: str = ""  # of a plug-in: why it cannot be used
+    gpu: bool = False  # its worker may see the GPU
+    advice: Mapping[str, str] = field(default_factory=dict)  # by cause: the fix, as a change to the file or its export
 
 
 class LayerRunner(Protocol):

@@ -14,6 +14,16 @@ from .layer import Layer
 
 # CuDNNLSTM and CuDNNGRU hand each gate's block to cuDNN as it lies in memory, which reads it as [H, in].
 CUDNN_BLOCKS = Conventions(scramble_ih="blocks-inverse", scramble_hh="blocks-inverse")
+# The causes that other weights undo, in any format.
+IN_WEIGHTS = (
+    "gate-order",
+    "weights-transposed",
+    "concat-order",
+    "bias-handling",
+    "forget-bias",
+    "gru-candidate-bias",
+    "gru-update-flipped",
+)
 
 
 class NoEdit(Exception):

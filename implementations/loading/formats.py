@@ -8,7 +8,7 @@ from pathlib import Path
 from ...cases.errors import UsageError
 from ..frameworks.record import Format, Sample
 from ..layers.tensors import NoLayers, Oversized
-from ..registry import FORMATS, PROGRAMS
+from ..registry import FORMATS, programs
 
 READ = ", ".join(kind.name for kind in FORMATS)
 _FOREIGN = {
@@ -35,7 +35,7 @@ def identify(path: Path) -> Format:
     if known := [kind for kind in FORMATS if kind.recognises(sample)]:
         # Any bytes can be a raw buffer, so a format with a signature goes first.
         return min(known, key=lambda kind: ".bin" in kind.suffixes)
-    for program in PROGRAMS:
+    for program in programs():
         if program.recognises(sample):
             trust = " Where you trust it, add --trust, since loading it runs code." if program.runs_code(path) else ""
             raise NoLayers(

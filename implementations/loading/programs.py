@@ -1,5 +1,6 @@
 """From a file or a live object to the program that runs it whole."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,11 +10,12 @@ from ..frameworks.record import ProgramFormat
 from ..programs.driver import Driver
 from ..programs.program import Unloadable
 from ..programs.python import named_parameters, parameters
-from ..registry import PROGRAMS, framework_of_model
+from ..registry import FORMATS, framework_of_model, programs
 from ..user_code.loading import load_callable
 from .any_arrays import AnyArrays
 from .formats import sample_of
 from .live import framework_of
+from .on_gpu import OnGpu
 from .reading import split_selection
 
 
@@ -23,17 +25,26 @@ class ProgramFile:
     part: str
     format: ProgramFormat
 
+    @property
+    def hides_its_layers(self) -> bool:
+        """Whether they can be seen only once it is loaded."""
+        return self.format.runs_code(self.path) or not _has_reader(self.path)
+
+
+def _has_reader(path: Path) -> bool:
+    return any(format.locate(path) or format.recognises(sample_of(path)) for format in FORMATS)
+
 
 def find_program(spec: str) -> ProgramFile | None:
     """Nothing for a file that holds only weights, for chosen layers, and for a file that its reader will refuse."""
     prefix, _, rest = spec.partition(":")
-    chosen = [format for format in PROGRAMS if format.prefix == prefix and not Path(spec).exists()]
+    chosen = [format for format in programs() if format.prefix == prefix and not Path(spec).exists()]
     path, names = split_selection(rest if chosen else spec)
     if chosen and not path.is_file():
         raise UsageError(f"There is no file {rest!r}. Check the path; it is relative to {Path.cwd()}.")
     try:
         sample = sample_of(path)
-        format = next(iter(chosen or (one for one in PROGRAMS if one.recognises(sample))), None)
+        format = next(iter(chosen or (one for one in programs() if one.recognises(sample))), None)
     except Exception:  # whatever a damaged file raises, reading its layers names the fault
         return None
     if format is None or (names and not format.has_parts):
@@ -48,17 +59,18 @@ def open_file(opener: str, path: Path, part: str, label: str) -> Driver:
         raise
     except Exception as error:
         reason = " ".join(str(error).split())[:300].rstrip(".")
-        raise Unavailable(
-            f"{label} cannot run: {reason}. For its recurrent layers alone, add --scope layers."
-        ) from None
+        step = "For its recurrent layers alone, add --scope layers" if _has_reader(path) else "Copy or convert it again"
+        raise Unavailable(f"{label} cannot run: {reason}. {step}.") from None
 
 
 def open_code(path: str, name: str, inference: bool, guest: str = "", device: str = "") -> Driver:
     """`file.py:name`: a model, a function on arrays, or something without arguments that returns one of those."""
     value = _built(load_callable(path, name, guest), f"{path}:{name}")
-    if device:
-        value = load(".frameworks.torch.devices:moved")(value, device, f"{path}:{name}")
-    return open_object(value, inference)
+    if not device:
+        return open_object(value, inference)
+    if "torch" in sys.modules:  # the other frameworks take a GPU if they see one
+        load(".frameworks.torch.devices:choose")(device)
+    return OnGpu(open_object(value, inference).program)
 
 
 def open_object(value: object, inference: bool) -> Driver:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...cases import forms
 from ...cases.problem import TORCH_NAMES, Outputs, Problem, Weights, named
+from ..frameworks.gpus import device_of
 from ..registry import ARRAYS
 from .calls import Call, arranged
 from .code import Code
@@ -31,7 +32,7 @@ class Function:
     def about(self) -> dict[str, str]:
         library = self._library or (self._code.kind.library() if self._code.kind else "numpy")
         own = {library: str(getattr(sys.modules.get(library), "__version__", "unknown"))}
-        return {"device": "cpu"} | (versions_of(self._code.value) or own)
+        return {"device": device_of(library).name} | (versions_of(self._code.value) or own)
 
     def run(self, problem: Problem | Survey) -> Outputs | Surveyed:
         if isinstance(problem, Survey):

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from ...cases.errors import UsageError, unknown
+from ..frameworks.gpus import if_hidden
 from ..registry import EXTRAS, framework_of_model, require
 from .adapter import Function
 from .code import holder_type
@@ -37,7 +38,9 @@ def load_callable(path: str, name: str, guest: str = "") -> Callable[..., object
     try:
         made = value()
     except Exception as error:
-        raise UsageError(f"{path}:{name}() raised {type(error).__name__}: {error}. Fix that.") from None
+        raise UsageError(
+            f"{path}:{name}() raised {type(error).__name__}: {error}{if_hidden(error)}. Fix that."
+        ) from None
     if not _is_usable(made):
         raise UsageError(f"{path}:{name}() returned {type(made).__name__}. Return the model.")
     return made  # type: ignore[no-any-return]
@@ -77,8 +80,8 @@ def _load(path: str) -> ModuleType:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
         place = f"{path}, line {lines[-1]}" if lines else path
         raise UsageError(
-            f"{place}: importing it raised {type(error).__name__}: {error}. Fix that, or move script code "
-            "under `if __name__ == '__main__':`."
+            f"{place}: importing it raised {type(error).__name__}: {error}{if_hidden(error)}. Fix that, or move "
+            "script code under `if __name__ == '__main__':`."
         ) from None
 
 

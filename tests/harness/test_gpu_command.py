@@ -109,14 +109,10 @@ def test_without_a_gpu_it_says_so_and_writes_nothing(cli, tmp_path):
     assert (done.returncode, "NVIDIA GPU" in done.stdout) == (3, True)
 
 
-def test_a_module_is_moved_and_has_gradients_in_the_mode_that_cudnn_needs():
-    from rnnparity.cases.errors import UsageError
+def test_a_module_has_gradients_in_the_mode_that_cudnn_needs():
     from rnnparity.implementations.cudnn.sample_model import net
-    from rnnparity.implementations.frameworks.torch.devices import differentiable, moved
+    from rnnparity.implementations.frameworks.torch.devices import differentiable
 
-    assert all(one.is_meta for one in moved(net(), "meta", "net").parameters())
-    with pytest.raises(UsageError, match="moves a torch module"):
-        moved(np.tanh, "cuda", "f")
     with differentiable(model := net().eval()):
         assert (model[1].training, model[1].dropout) == (True, 0)
     assert (model[1].training, model[1].dropout) == (False, 0.1)

@@ -17,9 +17,8 @@ def site(tmp_path):
     (info := site / "my_rnn-1.0.dist-info").mkdir(parents=True)
     for source in (Path(__file__).parents[2] / "docs" / "examples").glob("my_rnn*.py"):
         shutil.copy(source, site)
-    ((group, points),) = tomllib.loads(re.search(r"```toml\n(.*?)```", DOCS, re.DOTALL)[1])["project"][
-        "entry-points"
-    ].items()
+    group = "rnnparity.adapters"
+    points = tomllib.loads(re.search(r"```toml\n(.*?)```", DOCS, re.DOTALL)[1])["project"]["entry-points"][group]
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: my-rnn\nVersion: 1.0\n")
     (info / "entry_points.txt").write_text("\n".join([f"[{group}]", *(f"{k} = {v}" for k, v in points.items())]))
     return site

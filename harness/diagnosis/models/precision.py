@@ -16,13 +16,15 @@ from ...judging.calls import judge
 from ...judging.models.properties import EXPERIMENTS
 from ...judging.models.trial import ModelTrial
 from ...judging.tally import Tally
+from .fixes import fix_for
 from .suspect import Suspect, cause_of
 
 
 def _cause(trial: ModelTrial, tally: Tally, side: int, precision: str, what: str) -> Cause:
     gap = max((gap for name, gap in tally.widest.items() if not name.startswith("d_")), default=0.0)
     summary = f"{what}, and differs by as much as that rounds: up to {gap:.2g}"
-    return cause_of(trial, side, "reduced-precision", value=precision, summary=summary, fix=IF_INTENDED)
+    fix = fix_for("reduced-precision", trial.sides[side]) or IF_INTENDED
+    return cause_of(trial, side, "reduced-precision", value=precision, summary=summary, fix=fix)
 
 
 def saturation(trial: ModelTrial, tally: Tally) -> Iterator[Suspect]:

@@ -19,6 +19,7 @@ from ...programs.python import PythonProgram, call, named_parameters, parameters
 from ...programs.trees import Inputs, as_array, flattened, mapped, nodes
 from ...weights.flattening import Sizes
 from ...weights.record import EMBEDDING, Stored, WeightedLayer
+from ..gpus import device_of
 from ..recent import Recent
 from . import jaxprs, recognition
 from .models import as_model
@@ -85,10 +86,11 @@ class JaxProgram(PythonProgram):
         layers = self._layers(dict.fromkeys(weights, ()))
         widths = [layer.sizes[0] for layer in layers if len(layer.sizes) > 1]
         widths += [size for weight in weights.values() if weight.ndim > 1 for size in weight.shape]
+        half = jaxprs.half_type(self._first_trace.jaxpr) if self._first_trace else ""
         return Description(
             self.inputs,
             framework="JAX",
-            precision=jaxprs.half_type(self._first_trace.jaxpr) if self._first_trace else "",
+            precision=half or "tf32" * device_of("jax").tf32,
             compiles=True,
             tables=tuple(layer.sizes[0] for layer in layers if layer.kind == EMBEDDING),
             widths=tuple(dict.fromkeys(widths)),
@@ -226,7 +228,7 @@ class JaxProgram(PythonProgram):
 
     def about(self) -> dict[str, str]:
         versions = {name: metadata.version(name) for name in (self._model.package, "jax")}
-        return {"device": jax.default_backend()} | versions
+        return {"device": device_of("jax").name} | versions
 
 
 def _as_number(value: Any) -> Any:

@@ -105,6 +105,7 @@ _ENTRIES = (
     ),
 )
 _EDIT = ".frameworks.keras.editor:edit"
+_IN_CONFIG = (*ACTIVATIONS, "gru-reset-placement")
 _LOADER = ".frameworks.keras.loader:load_ordinarily"
 _OPEN = ".frameworks.keras.file:open_keras"
 _X64 = {"KERAS_X64_MODE": "explicit_x64"}
@@ -121,6 +122,7 @@ FRAMEWORK = Framework(
             needs=("h5py",),
             edit=_EDIT,
             loader=_LOADER,
+            also_mends=_IN_CONFIG,
         ),
         Format(
             "Keras archive",
@@ -130,6 +132,7 @@ FRAMEWORK = Framework(
             needs=("h5py",),
             edit=_EDIT,
             loader=_LOADER,
+            also_mends=_IN_CONFIG,
         ),
         Format("Keras folder", (), _OPEN, locate=_as_folder, needs=("h5py",)),
         Format("sharded Keras", (), ".frameworks.keras.file:open_sharded", _is_index, needs=("h5py",)),
@@ -141,7 +144,12 @@ FRAMEWORK = Framework(
     },
     programs=(
         ProgramFormat(
-            "Keras", ".frameworks.keras.program:open_file", _is_model, ("keras", "h5py"), runs_code=_runs_code
+            "Keras",
+            ".frameworks.keras.program:open_file",
+            _is_model,
+            ("keras", "h5py"),
+            runs_code=_runs_code,
+            open_trusted=".frameworks.keras.program:open_trusted",
         ),
     ),
     advice=_ADVICE,

@@ -7,7 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 STANDARD = ("LSTM", "GRU", "SimpleRNN", "LSTMCell", "GRUCell", "SimpleRNNCell", "CuDNNLSTM", "CuDNNGRU")
-_WITH_CODE = ("Lambda", "__lambda__", "TFOpLambda", "TFSMLayer", "TorchModuleWrapper")
+_WITH_CODE = ("Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper")
+# Keras 2 calls whatever a layer names under one of these keys, and its safe mode does not look.
+_NAMING_CODE = ("function", "cls_symbol", "attr_name", "node_def")
+_SLICING = "__operators__.getitem"  # as in y[:, -1]
 _CONTAINERS = ("Bidirectional", "RNN", "StackedRNNCells", "TimeDistributed")
 
 
@@ -102,7 +105,10 @@ def entry_for(group: str, direction: str, listed: Sequence[LayerConfig]) -> Laye
 
 
 def holds_code(node: object) -> bool:
-    """Whether loading this config would run code from it, or import a module that it names."""
+    """Whether loading this config would run code from it, or import a module that it names.
+
+    Keras's safe mode decides too, but only Keras 3's covers HDF5 files and operators.
+    """
     if isinstance(node, list):
         return any(map(holds_code, node))
     if not isinstance(node, dict):
@@ -111,4 +117,5 @@ def holds_code(node: object) -> bool:
     foreign = package not in ("keras", "tf_keras") and not (
         package == "builtins" and node.get("class_name") == "function"
     )
-    return foreign or node.get("class_name") in _WITH_CODE or any(map(holds_code, node.values()))
+    names_code = any(node.get(key, _SLICING) != _SLICING for key in _NAMING_CODE)
+    return foreign or names_code or node.get("class_name") in _WITH_CODE or any(map(holds_code, node.values()))

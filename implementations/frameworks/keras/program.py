@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import importlib
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,12 @@ from ...programs.program import Description, Program, Tap, TensorSpec, Unloadabl
 from ...programs.python import call, parameters
 from ...programs.trees import Inputs, as_array, as_outputs, dotted, flattened, mapped, nodes
 from ...weights.record import WeightedLayer
+from ..gpus import device_of
 from . import live
 from .calls import directions_of
-from .file import read_config
-from .runtime import Keras
+from .loader import load_model
 from .variables import named_variables
 from .weights import weighted_layers
-from .writer import named_for_keras
 
 
 def _spec(tensor: Any, name: str, vocabulary: int = 0) -> TensorSpec:
@@ -109,7 +109,7 @@ class KerasProgram(Program):
             tuple(_spec(tensor, name) for name, tensor in outputs.items()),
             framework="Keras",
             holds_state=bool(self._stateful),
-            precision="int8" if quantised else min(halves, default=""),
+            precision="int8" if quantised else min(halves, default="tf32" * device_of(self._backend).tf32),
             compiles=self._backend == "jax",
             tables=tuple(layer.input_dim for layer in layers if hasattr(layer, "embeddings")),
             widths=tuple(dict.fromkeys(int(weight.shape[-2]) for weight in weights if len(weight.shape) > 1)),
@@ -216,7 +216,8 @@ class KerasProgram(Program):
 
     def about(self) -> dict[str, str]:
         modules = self._keras, importlib.import_module(self._backend)
-        return {"device": "cpu"} | {module.__name__.replace("_", "-"): str(module.__version__) for module in modules}
+        versions = {module.__name__.replace("_", "-"): str(module.__version__) for module in modules}
+        return {"device": device_of(self._backend).name} | versions
 
 
 def _filled(structure: Any, tensors: Mapping[int, Any]) -> Any:
@@ -228,19 +229,22 @@ def _filled(structure: Any, tensors: Mapping[int, Any]) -> Any:
     return tensors[id(structure)]
 
 
-def open_file(path: Path, part: str) -> Program:
-    version, _ = read_config(path)
-    old = not version.startswith("3") and importlib.util.find_spec("tf_keras") is not None
-    keras = Keras("tf_keras" if old else "keras").keras
+def open_file(path: Path, part: str, trust: bool = False) -> Program:
     try:
-        with contextlib.nullcontext(path) if path.is_dir() else named_for_keras(path) as alias:
-            # A file that holds code gets this far only with --trust.
-            return KerasProgram(keras.models.load_model(str(alias), compile=False, safe_mode=False))
+        return KerasProgram(load_model(path, trust))
     except (ValueError, TypeError) as error:
+        if not trust and re.search("safe_mode|unsafe", str(error)):
+            raise Unloadable(
+                f"Keras's safe mode refuses {path}. Where you trust it, compare it with --trust."
+            ) from None
         raise Unloadable(
             f"Keras cannot load {path} on its own ({first_sentence(error)}). Load it in a function, and name that as "
             "model.py:function."
         ) from None
+
+
+def open_trusted(path: Path, part: str) -> Program:
+    return open_file(path, part, trust=True)
 
 
 def from_object(model: object, inference: bool) -> Program:

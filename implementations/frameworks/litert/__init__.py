@@ -11,6 +11,11 @@ def _is_tflite(sample: Sample) -> bool:
     return sample.head[4:8] == b"TFL3"
 
 
+_ADVICE = {
+    "fixed-size": "convert it from an Input whose steps are None, and call resize_tensor_input for each length",
+    "state-leaks-between-calls": "call reset_all_variables() before each sequence, or make a new Interpreter",
+    "reduced-precision": "convert it without converter.optimizations and target_spec.supported_types",
+}
 _FUSED = Support(("float32",), lengths=False, gradients=False)
 _ENTRY = Entry(
     "litert",
@@ -36,6 +41,10 @@ FRAMEWORK = Framework(
     "LiteRT",
     entries=(_ENTRY,),
     extras={"ai_edge_litert": "litert"},
-    formats=(Format("TFLite", (".tflite",), ".frameworks.litert.file:read_file", _is_tflite),),
-    programs=(ProgramFormat("TFLite", ".frameworks.litert.program:open_file", _is_tflite),),
+    formats=(
+        Format(
+            "TFLite", (".tflite",), ".frameworks.litert.file:read_file", _is_tflite, fix=".frameworks.litert.fixes:fix"
+        ),
+    ),
+    programs=(ProgramFormat("TFLite", ".frameworks.litert.program:open_file", _is_tflite, advice=_ADVICE),),
 )

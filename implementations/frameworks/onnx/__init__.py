@@ -24,6 +24,16 @@ def _cannot_hold(layer: Layer) -> str:
     return ""
 
 
+_LENGTHS = "pass the lengths to the recurrent node as sequence_lens, its fifth input"
+_ADVICE = {
+    "axes-swapped": "put a Transpose with perm=[1, 0, 2] before the recurrent node, which is time-major",
+    "fixed-size": "export it with free axes: dynamic_axes (dynamo=False) in torch, None in tf2onnx's input_signature",
+    "initial-state-ignored": "pass the state to the recurrent node as initial_h and initial_c",
+    "lengths-ignored": _LENGTHS,
+    "reverse-over-padding": _LENGTHS,
+    "training-mode": "set training_mode to false on its Dropout and BatchNormalization nodes",
+    "reduced-precision": "use the file from before quantize_dynamic, quantize_static or convert_float_to_float16",
+}
 _ENTRIES = (
     Entry(
         "onnxruntime",
@@ -60,6 +70,8 @@ FRAMEWORK = Framework(
             needs=("onnx",),
             edit=".frameworks.onnx.editor:edit",
             loader=".frameworks.onnx.loader:load_ordinarily",
+            also_mends=(*ACTIVATIONS, "gru-reset-placement"),
+            fix=".frameworks.onnx.fixes:fix",
         ),
     ),
     runtimes={
@@ -67,7 +79,7 @@ FRAMEWORK = Framework(
         "onnx-reference": Runtime(".frameworks.onnx.runtime:Evaluator", ("onnxruntime", "onnx"), ("float32",)),
     },
     programs=(
-        ProgramFormat("ONNX", ".frameworks.onnx.program:open_file", _is_model, ("onnx", "onnxruntime")),
+        ProgramFormat("ONNX", ".frameworks.onnx.program:open_file", _is_model, ("onnx", "onnxruntime"), advice=_ADVICE),
         ProgramFormat(
             "ONNX", ".frameworks.onnx.program:open_in_evaluator", lambda sample: False, ("onnx",), "onnx-reference"
         ),

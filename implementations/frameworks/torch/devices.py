@@ -6,32 +6,34 @@ from typing import Any
 
 import torch
 
-from ....cases.errors import Unavailable, UsageError
+from ....cases.errors import Unavailable
+
+# The operators that may use TF32, with the setting that decides for each.
+TF32_SETTINGS = {
+    **dict.fromkeys(("mm", "addmm", "bmm", "baddbmm", "addbmm", "linear", "matmul"), "matmul"),
+    **dict.fromkeys(("convolution", "_convolution", "cudnn_convolution"), "conv"),
+    "_cudnn_rnn": "rnn",
+}
+_chosen: list[str] = []  # by `cuda:`, for every model in this worker
 
 
-def moved(model: object, device: str, name: str) -> Any:
-    if not isinstance(model, torch.nn.Module):
-        raise UsageError(
-            f"{device}: moves a torch module, and {name} is none. Keras and JAX choose their device themselves: "
-            "drop the prefix."
-        )
-    if device == "cuda" and not torch.cuda.is_available():
-        raise Unavailable(f"torch {torch.__version__} finds no GPU for {name}. Check nvidia-smi, and torch's build.")
-    return model.to(device)
+def choose(device: str) -> None:
+    _chosen[:] = [device]
+
+
+def placed(module: Any) -> Any:
+    """The device for the module's inputs. If one was chosen, the module is moved there."""
+    if not _chosen:
+        return next((one.device for one in module.parameters() if one.is_floating_point()), torch.device("cpu"))
+    device = torch.device(_chosen[0])
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise Unavailable(f"torch {torch.__version__} finds no GPU. Check nvidia-smi, and torch's build.")
+    module.to(device)
+    return device
 
 
 def device_name(device: Any) -> str:
     return str(torch.cuda.get_device_name(device) if device.type == "cuda" else device)
-
-
-def may_use_tf32(device: Any, dtype: Any) -> bool:
-    """torch lets cuDNN do so by default, on Ampere and later."""
-    if device.type != "cuda" or dtype != torch.float32 or torch.cuda.get_device_capability(device) < (8, 0):
-        return False
-    cudnn = torch.backends.cudnn
-    # Once the newer setting is used, reading the older one raises.
-    newer = getattr(getattr(cudnn, "rnn", None), "fp32_precision", None)
-    return bool(cudnn.allow_tf32 if newer is None else newer == "tf32")
 
 
 @contextlib.contextmanager

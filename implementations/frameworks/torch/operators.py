@@ -8,6 +8,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from ..gpus import torch_may_use_tf32
+from .devices import TF32_SETTINGS
+
 _NARROW = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
 _WIDER = dict.fromkeys((torch.float32, *_NARROW), torch.float64) | {torch.complex64: torch.complex128}
 
@@ -20,17 +23,22 @@ class OperatorMode(TorchDispatchMode):  # type: ignore[misc]
 
 
 class NarrowTypes(OperatorMode):
-    """Notes a quantised operator, or one that returns a half type."""
+    """Notes a quantised operator, one that returns a half type, or one that may use TF32 on the device."""
 
-    narrowest = ""
+    def __init__(self, device: Any) -> None:
+        super().__init__()
+        self.narrowest, self._device = "", device
 
     def __torch_dispatch__(self, operator: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
         result = operator(*args, **(kwargs or {}))
+        setting = TF32_SETTINGS.get(operator.overloadpacket.__name__)
         for tensor in filter(torch.is_tensor, () if operator.is_view else tree_leaves(result)):
             if operator.namespace == "quantized" or tensor.is_quantized:
                 self.narrowest = "int8"
-            elif tensor.dtype in _NARROW and self.narrowest in ("", "float16"):
+            elif tensor.dtype in _NARROW and self.narrowest in ("", "tf32", "float16"):
                 self.narrowest = _NARROW[tensor.dtype]
+            elif tensor.dtype == torch.float32 and setting and torch_may_use_tf32(self._device, setting):
+                self.narrowest = self.narrowest or "tf32"
         return result
 
 

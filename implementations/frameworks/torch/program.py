@@ -2,9 +2,12 @@
 
 import contextlib
 import copy
+import itertools
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import torch
 
 from ....cases.dtypes import Array
@@ -15,13 +18,15 @@ from ...programs.program import Description, Program, Tap
 from ...programs.python import PythonProgram
 from ...programs.trees import Inputs, as_array, flattened, mapped
 from ...weights.record import WeightedLayer
+from ..gpus import torch_may_use_tf32
 from . import live
 from .closures import held_by
-from .devices import device_name, differentiable, may_use_tf32
+from .devices import device_name, differentiable, placed
 from .operators import NarrowTypes, in_float64
 from .taps import recording
 from .weights import weighted_layers
 
+_ABOUT_DEVICES = re.compile("same device|CPU int64 tensor")
 _WIDTHS = ("input_size", "in_features", "in_channels", "num_features")
 
 
@@ -36,32 +41,50 @@ class TorchProgram(PythonProgram):
         self.module = owner if is_module else held_by(function)
         self.inference = inference and is_module
         first = next((p for p in self.module.parameters() if p.is_floating_point()), None)
-        self._device = torch.device("cpu") if first is None else first.device
+        self._device = placed(self.module)
+        self._on_host: tuple[str, ...] = ()  # the inputs that it wants on the CPU, whatever its device
         self._dtype = first.dtype if is_module and first is not None else None
         self._lent: dict[str, Any] = {}
         self._narrow = ""  # the narrowest type that its operators were seen to use
 
     def settled(self, inputs: Inputs) -> Program:
-        with self.fresh():
-            self.run(inputs)
-        # Compiled code may refuse to be watched.
-        with contextlib.suppress(Exception), self.fresh(), NarrowTypes() as watched:
-            self.run(inputs)
+        self._place(inputs)
+        try:
+            with self.fresh(), NarrowTypes(self._device) as watched:
+                self.run(inputs)
             self._narrow = watched.narrowest
+        except Exception:  # compiled code may refuse to be watched
+            if not self._narrow and torch_may_use_tf32(self._device, "matmul", "conv", "rnn"):
+                self._narrow = "tf32"
         return self
+
+    def _place(self, inputs: Inputs) -> None:
+        """Runs it once. Packing wants lengths on the CPU, and ids must be on the device. Only trying tells which."""
+        rows = [name for name, one in flattened(inputs) if np.ndim(one) == 1 and np.asarray(one).dtype.kind in "iu"]
+        rows = rows if self._device.type != "cpu" else []
+        errors = []
+        for count in range(len(rows) + 1):
+            for names in itertools.combinations(rows, count):
+                self._on_host = names
+                try:
+                    with self.fresh():
+                        self.run(inputs)
+                    return
+                except RuntimeError as error:
+                    errors.append(error)
+        raise next((error for error in errors if not _ABOUT_DEVICES.search(str(error))), errors[0])
 
     def describe(self) -> Description:
         parts, weights = list(self.module.modules()), list(self._tensors().values())
         quantised = self._narrow == "int8" or any(map(_is_quantised, parts))
         is_random = any(part.training and _acts_in_training(part) for part in parts)
-        tf32 = "tf32" if may_use_tf32(self._device, self._dtype) else ""
         widths = [getattr(part, name) for part in parts for name in _WIDTHS if hasattr(part, name)]
         widths += [size for weight in weights if weight.ndim > 1 for size in weight.shape[::-1]]
         return Description(
             self.inputs,
             framework="torch",
             streams=any(hasattr(self.module, name) for name in ("reset_state", "reset_states")),
-            precision="int8" if quantised else self._narrow or tf32,
+            precision="int8" if quantised else self._narrow,
             tables=tuple(part.num_embeddings for part in parts if hasattr(part, "num_embeddings")),
             widths=tuple(dict.fromkeys(width for width in widths if isinstance(width, int))),
             bidirectional=any(getattr(part, "bidirectional", False) for part in parts),
@@ -97,7 +120,7 @@ class TorchProgram(PythonProgram):
             tensor = torch.tensor(array)
         if tensor.is_floating_point():
             tensor = tensor.to(self._device, None if self.wide else self._dtype)
-        elif tensor.ndim > 1:  # lengths stay where packing wants them
+        elif tensor.ndim and name not in self._on_host:
             tensor = tensor.to(self._device)
         if self.wide and (tensor.is_floating_point() or tensor.is_complex()):
             return tensor.to(torch.promote_types(tensor.dtype, torch.float64))

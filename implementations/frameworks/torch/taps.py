@@ -30,11 +30,20 @@ class _Operators(OperatorMode):
     def __torch_dispatch__(self, operator: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
         result = operator(*args, **(kwargs or {}))
         name = operator.overloadpacket.__name__
-        training = name in _RANDOM or (name == "native_batch_norm" and args[5])
+        training = _acts_as_in_training(name, args)
         if not operator.is_view and not name.startswith("empty"):
             line = _users_line()
             self._taps += [Tap(line, array, "training" if training else "operator") for array in _floats(result)]
         return result
+
+
+def _acts_as_in_training(name: str, args: Any) -> bool:
+    if name in ("native_batch_norm", "cudnn_batch_norm"):
+        return bool(args[5])
+    if name == "_cudnn_rnn":  # it draws the dropout between its layers itself
+        layers, _, dropout, training = args[9:13]
+        return bool(training and dropout and layers > 1)
+    return name in _RANDOM
 
 
 def _users_line() -> str:

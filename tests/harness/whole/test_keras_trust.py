@@ -1,0 +1,67 @@
+"""Without --trust, a Keras file runs none of its own code."""
+
+import json
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from trained import GROUP
+
+from rnnparity.harness import compare
+from rnnparity.implementations.frameworks.keras.config import holds_code
+
+pytestmark = [GROUP, pytest.mark.filterwarnings("ignore")]
+
+
+@pytest.mark.parametrize(
+    ("kind", "config", "is_code"),
+    [
+        ("SlicingOpLambda", {"function": "__operators__.getitem"}, False),
+        ("SlicingOpLambda", {"function": "io.write_file"}, True),
+        ("TFOpLambda", {"function": "math.add"}, True),
+        ("InstanceMethod", {"attr_name": "save"}, True),
+        ("ClassMethod", {"cls_symbol": "RaggedTensor", "method_name": "from_tensor"}, True),
+        ("TensorFlowOpLayer", {"node_def": {"op": "WriteFile"}}, True),
+        ("LSTM", {"activation": "tanh"}, False),
+    ],
+)
+def test_a_layer_that_names_a_function_is_code(kind, config, is_code):
+    assert (
+        holds_code({"class_name": "Functional", "config": {"layers": [{"class_name": kind, "config": config}]}})
+        is is_code
+    )
+
+
+def change_layer(path, index, **settings):
+    with h5py.File(path, "r+") as file:
+        config = json.loads(file.attrs["model_config"])
+        config["config"]["layers"][index]["config"] |= settings
+        file.attrs["model_config"] = json.dumps(config)
+
+
+@pytest.mark.thorough
+def test_a_slice_needs_no_trust_and_another_function_in_its_place_does():
+    import tf_keras
+
+    x = tf_keras.Input((None, 3))
+    tf_keras.Model(x, tf_keras.layers.GRU(4, return_sequences=True)(x)[:, -1]).save("m.h5")
+    assert compare("m.h5", "m.h5", cases=10).headline == "equivalent"
+    change_layer("m.h5", -1, function="math.negative")
+    result = compare("m.h5", "m.h5", cases=10)
+    assert not result and "--trust" in str(result)
+
+
+@pytest.mark.thorough
+def test_keras_s_safe_mode_decides_too():
+    """It keeps a model from reading a vocabulary from any path that it names."""
+    import keras
+
+    Path("words.txt").write_text("5\n7\n")
+    ids = keras.Input((None,), dtype="int64")
+    found = keras.layers.IntegerLookup(vocabulary=[5, 7])(ids)
+    keras.Model(ids, keras.layers.GRU(4)(keras.layers.Embedding(3, 2)(found))).save("m.h5")
+    change_layer("m.h5", 1, vocabulary="words.txt")
+    result = compare("m.h5", "m.h5", cases=10)
+    assert "--trust" in str(result) and not result, result.partial
+    assert compare("m.h5", "m.h5", data=np.array([[5, 7, 5]]), trust=True, cases=10).headline == "equivalent"
