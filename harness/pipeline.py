@@ -12,6 +12,7 @@ from ..reports.result import FORMAT, Comparison, Section, SideInfo, summarise
 from .planning.cells import plan_implementations
 from .planning.plan import Plan
 from .running.examination import Progress, examine, silent
+from .running.so_far import SoFar
 from .settings import DEFAULT_CASES, Settings
 from .sides.detection import is_model
 from .sides.naming import is_function
@@ -19,7 +20,9 @@ from .sides.naming import is_function
 _MOST_WORKERS = 4  # each imports its framework, which only a long run repays
 
 
-def run_comparison(a: object, b: object, settings: Settings, progress: Progress = silent) -> Comparison:
+def run_comparison(
+    a: object, b: object, settings: Settings, progress: Progress = silent, so_far: SoFar | None = None
+) -> Comparison:
     """Raises `UsageError`. A side that cannot run gives the verdict `error`."""
     run = functools.partial(carry_out, progress=progress)
     try:
@@ -30,7 +33,7 @@ def run_comparison(a: object, b: object, settings: Settings, progress: Progress 
 
                 return with_weights_of_a((a, b), settings, opened, run)
             plan = _plan(a, b, settings, opened)
-            result = run(plan, settings)
+            result = run(plan, settings, so_far=so_far)
             if plan.scope == "cell" or result.verdict != "different":
                 return result
             from .carrying import with_architectures
@@ -60,9 +63,13 @@ def _plan(a: object, b: object, settings: Settings, opened: ExitStack) -> Plan:
     return plan_programs((a, b), settings, opened)
 
 
-def carry_out(plan: Plan, settings: Settings, progress: Progress = silent) -> Comparison:
+def carry_out(plan: Plan, settings: Settings, progress: Progress = silent, so_far: SoFar | None = None) -> Comparison:
+    if so_far:
+        so_far.sum_up = lambda sections: _summed_up(plan, sections, settings)
+
     def run(one: Plan, chosen: Settings) -> Comparison:
-        return _summed_up(one, [*examine(one.trials, chosen, progress), *one.findings], chosen)
+        sections = examine(one.trials, chosen, progress, so_far=so_far if one is plan else None)
+        return _summed_up(one, [*sections, *one.findings], chosen)
 
     if plan.scope != "whole":
         return run(plan, settings)

@@ -45,7 +45,9 @@ def comparison_lines(result: Comparison) -> Iterator[Line]:
     head: Line = [(result.headline.upper(), STYLES[result.verdict]), "  ", (title(result), "bold")]
     if len(result.sections) == 1:
         (only,) = result.sections
-        yield [*head, f" · {only.name} {only.dtype} · {tally(only)}"]
+        counts = f"{only.name} {only.dtype} · {tally(only)}"
+        is_told_early = (result.scope, result.verdict) == ("whole", "different")
+        yield from (head, [f"  {counts}"]) if is_told_early else ([*head, f" · {counts}"],)
         yield from _partial(result)
         yield from section_lines(only, name_side)
     else:

@@ -60,3 +60,9 @@ def progress_bar(doing: str = "starting") -> Iterator[Callable[[str, int, int], 
     finally:
         bar.finished.set()
         thread.join()
+
+
+def make_room() -> None:
+    """Erase the bar, so that a line can be printed. It comes back below that."""
+    if sys.stderr.isatty():
+        print("\r\x1b[2K", end="", file=sys.stderr, flush=True)

@@ -69,6 +69,9 @@ class Trial:
     def not_covered(self, reached: Mapping[str, int]) -> list[str]:
         return self.space.gaps(reached)
 
+    def departing(self, indices: Collection[int]) -> list[str]:
+        return [self.sides[index].label for index in sorted(indices)]
+
     def never_judged(self, judged: Collection[str]) -> list[str]:
         """The outputs that are not among those which some case has judged."""
         return []

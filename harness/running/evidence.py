@@ -9,7 +9,7 @@ import numpy as np
 from ...cases.case import LIMITS, MODEL, Case
 from ...cases.dtypes import Array
 from ...cases.problem import Problem
-from ...reports.result import Example, Number, Picture, Unexplained, number
+from ...reports.result import Example, Number, Picture, Section, Unexplained, number
 from ...reports.words import FEATURES, condition
 from ..judging.calls import judge
 from ..judging.diff import HUGE, in_envelopes
@@ -198,3 +198,22 @@ def _layer_of(outcome: Outcome, problem: Problem, step: int | None) -> tuple[int
     else:
         return None, None
     return slot // problem.directions, ("forward", "reverse")[slot % problem.directions]
+
+
+def counted(tally: Tally) -> Section:
+    """What the cases alone show."""
+    return Section(
+        name=tally.trial.name,
+        cell=tally.trial.space.cell,
+        dtype=tally.trial.space.dtype,
+        verdict=tally.verdict,
+        cases_run=tally.cases,
+        agreed=tally.counts["agreed"],
+        differed=tally.counts["differed"],
+        chaotic=tally.counts["chaotic"],
+        faulted=tally.counts["faulted"],
+        gradients_not_judged=tally.counts["gradients not judged"],
+        faults=tally.faults,
+        tensors=tally.tensors,
+        losses=[float(f"{loss:.2g}") for loss in tally.losses],
+    )

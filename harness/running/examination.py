@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
+from msgspec import structs
 from threadpoolctl import threadpool_limits
 
 from ...cases.case import GIVEN, MODEL, Case
@@ -20,6 +21,7 @@ from ..judging.tally import Tally
 from ..judging.trial import Diagnosis, Trace, Trial
 from ..settings import Settings
 from . import corpus, evidence, notes
+from .so_far import SoFar
 
 # Told what is going on, how much of the work is done, and how much there is (0 if unknown).
 Progress: TypeAlias = Callable[[str, int, int], None]
@@ -47,13 +49,19 @@ class _Job:
     settings: Settings
     saved: list[Case]
     progress: Progress
+    so_far: SoFar
 
 
 def examine(
-    trials: Sequence[Trial], settings: Settings, progress: Progress = silent, saved: Sequence[Case] = ()
+    trials: Sequence[Trial],
+    settings: Settings,
+    progress: Progress = silent,
+    saved: Sequence[Case] = (),
+    so_far: SoFar | None = None,
 ) -> list[Section]:
     """Generated cases run where the user has no inputs, and to find the cause where those show a difference."""
-    job = _Job(settings, [*saved, *(corpus.read_corpus(settings.corpus) if settings.corpus else ())], progress)
+    first = [*saved, *(corpus.read_corpus(settings.corpus) if settings.corpus else ())]
+    job = _Job(settings, first, progress, so_far or SoFar())
     with threadpool_limits(1), np.errstate(all="ignore"):
         sequels, trials = [one for one in trials if one.is_sequel], [one for one in trials if not one.is_sequel]
         sections = [_sections(trial.first, job) for trial in trials]
@@ -71,12 +79,20 @@ def _settled(sections: list[Section]) -> bool:
 
 
 def _sections(trials: Sequence[Trial], job: _Job) -> list[Section]:
-    return [_conclude(tally, job) for tally in _run(trials, job)]
+    tallies, sections = _run(trials, job), []
+    if any(tally.verdict == "different" for tally in tallies):
+        job.so_far.found_a_difference()
+    for tally in tallies:
+        sections.append(_conclude(tally, job))
+        job.so_far.concluded(sections[-1])
+    return sections
 
 
 def _run(trials: Sequence[Trial], job: _Job) -> list[Tally]:
     """One stream of cases for all trials, so that the reference works on while a worker starts."""
     tallies = [Tally(trial) for trial in trials]
+    for tally in tallies:
+        job.so_far.running(tally)
     stream = ((tally, case) for tally in tallies for case in _until_enough(tally, job))
     sent, mirror = itertools.tee(stream)
     done, total = 0, sum(_total_work(trial, job) for trial in trials)
@@ -173,27 +189,15 @@ def _conclude(tally: Tally, job: _Job) -> Section:
         doubts = [f"{trial.doubt}."]
     shown, edges = evidence.illustration(tally), notes.edges(tally, settings)
     traced = diagnosis.trace(shown) if shown and shown.differing else Trace()
-    # Where the weights differ, the reference had one side's: the other departs through no fault of its runtime.
-    departs = [] if getattr(trial, "suspicion", None) else [trial.sides[index].label for index in sorted(tally.departs)]
-    return Section(
-        name=trial.name,
-        cell=trial.space.cell,
-        dtype=trial.space.dtype,
+    return structs.replace(
+        evidence.counted(tally),
         verdict=verdict,
-        cases_run=tally.cases,
-        agreed=tally.counts["agreed"],
-        differed=tally.counts["differed"],
-        chaotic=tally.counts["chaotic"],
-        faulted=tally.counts["faulted"],
-        gradients_not_judged=tally.counts["gradients not judged"],
-        departs=departs,
+        departs=trial.departing(tally.departs),
         causes=causes,
         allowed=[*allowed, *trial.allowed],
         confirmed_on=diagnosis.confirmed_on if causes else 0,
         unexplained=unexplained,
         smallest_case=evidence.example(trial, smallest) if smallest else None,
-        faults=tally.faults,
-        tensors=tally.tensors,
         picture=evidence.picture(shown) if shown else None,
         notes=[*doubts, *notes.notes(tally, diagnosis.shared, edges), *trial.notes],
         not_covered=trial.not_covered(tally.reached) if trial.explains else [],
@@ -202,5 +206,4 @@ def _conclude(tally: Tally, job: _Job) -> Section:
         stages_of=traced.side,
         declared=[cause.id for cause in notes.declared(trial)],
         edges=edges,
-        losses=[float(f"{loss:.2g}") for loss in tally.losses],
     )

@@ -20,7 +20,6 @@ from polygraphy.comparator import CompareFunc, IterationResult
 from polygraphy.logger import G_LOGGER
 from zoo_in_keras import ported
 
-from rnnparity.cases.generator import generate
 from rnnparity.harness.binding.binding import bind
 from rnnparity.harness.judging.calls import outcomes
 from rnnparity.harness.settings import DEFAULT_CASES, Settings
@@ -90,7 +89,7 @@ RUNTIMES = {
 def judged(model, export, settings, cases):
     with open_program(model, settings) as original:
         trial = bind([original, export], settings).trial
-        yield from outcomes((trial, case) for case in generate(trial.space, cases, settings.seed))
+        yield from outcomes((trial, case) for case in (*trial.leading, *trial.generated(cases, settings.seed)))
 
 
 def close_in_polygraphy(outcome):
@@ -108,7 +107,7 @@ def measure(name, spec, cases, seed):
     with open_program(spec, settings) as export:
         for outcome in judged(entry.model, export, settings, cases):
             assert outcome.status != "faulted", (name, outcome.failures)
-            if outcome.status == "undefined":
+            if outcome.status in ("undefined", "refused"):
                 continue
             counts.update(["cases", outcome.status])
             pairs = [(outcome.got[key], outcome.wanted[key]) for key in outcome.gaps]

@@ -3,13 +3,13 @@
 import os
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 from conftest import COMMAND
 from portfile import write_port
+from waiting import wait_for
 
 from rnnparity.cases.case import parse_id
 from rnnparity.harness import compare
@@ -78,14 +78,6 @@ def test_printing_is_noted_and_disturbs_nothing(tmp_path, capfd):
     assert result.verdict == "equivalent" and "first on case c1.lstm" in result.sections[0].notes[0]
     assert capfd.readouterr() == ("", "")
     assert compare(side, cases=10, strict=True).verdict == "error"
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return value
 
 
 def is_gone(pid):

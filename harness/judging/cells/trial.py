@@ -1,5 +1,6 @@
 """The trial of one cell or layer: its problems, and what the reference expects of them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -42,6 +43,10 @@ class CellTrial(Trial):
 
     def forward(self) -> Self:
         return replace(self, allowances=tuple(replace(one, forward_only=True) for one in self.allowances))
+
+    def departing(self, indices: Collection[int]) -> list[str]:
+        # Where the weights differ, the reference had one side's: the other departs through no fault of its runtime.
+        return [] if self.suspicion else super().departing(indices)
 
     def allows(self, switch: str) -> bool:
         return any(getattr(allowance, switch) for allowance in self.allowances)

@@ -188,12 +188,12 @@ def test_a_shared_scale_is_no_leak_and_hides_none():
 
 @pytest.mark.parametrize(
     ("model", "message"),
-    [("torch", "not a whole model"), ("absent.onnx", "no file"), ("m.pt", "only weights"), (None, "--data")],
+    [("torch", "not a whole model"), ("absent.onnx", "no file"), ("m.pt", "only weights")],
 )
 def test_what_cannot_be_checked_gets_one_message(model, message):
     torch.save(made("gru").model.state_dict(), "m.pt")
     with pytest.raises(UsageError, match=message):
-        check(model or made("gru").model)
+        check(model)
 
 
 def test_the_command_line_with_every_report_and_a_replay(cli):

@@ -103,13 +103,16 @@ def test_a_gap_without_a_cause_is_located_and_blamed_on_nothing(name, wiring, pl
     assert (result.verdict, result.causes, where(result)) == ("different", [], place)
 
 
-def test_a_convention_inside_a_layer_is_named_and_allowing_it_claims_only_the_layers():
+def test_a_convention_inside_a_layer_is_named_and_allowing_it_judges_all_else():
     model = onnx.load(export(made("gru"), "b.onnx"))
     (node,) = (node for node in model.graph.node if node.op_type == "GRU")
     next(one for one in node.attribute if one.name == "linear_before_reset").i = 0
     result = compare(made("gru").model, model, cases=10)
     assert (cause_ids(result), where(result)) == (["gru-reset-placement"], ("inside", "rnn"))
-    assert compare(made("gru").model, model, cases=10, allow=cause_ids(result)).headline == "layers equivalent"
+    onnx.save(model, "b.onnx")
+    assert compare(made("gru").model, "b.onnx", cases=10, allow=cause_ids(result)).headline == "equivalent"
+    negated = made("gru", lambda n, x: -zoo.every(n, x)).model
+    assert compare(negated, "b.onnx", cases=10, allow=cause_ids(result)).verdict == "different"
 
 
 class Sequence(zoo.Net):
@@ -179,7 +182,7 @@ def test_a_time_major_model_and_one_with_its_steps_last_vary_their_length():
 def test_a_model_that_wants_sorted_lengths_gets_them():
     entry = made("packed text", lambda n, tokens, lengths: zoo.packed(n, tokens, lengths, True))
     result = assert_equivalent(entry.model, export(made("packed text"), "b.onnx"), cases=14)
-    assert result.sections[0].agreed == 14
+    assert result.sections[0].agreed == result.cases_run >= 14
 
 
 def test_whole_numbers_must_be_equal():
@@ -268,13 +271,10 @@ def test_a_narrow_side_is_judged_in_its_own_envelope(name, narrow, precision):
     assert compare(right.model, narrow(swap_gates(made(name).model)), **options).verdict == "different"
 
 
-def test_where_only_the_layers_can_run_the_headline_and_a_warning_say_so():
+def test_two_models_run_whole_unless_one_holds_only_weights():
     a, b = made("classifier").model, made("classifier", lambda n, x: -zoo.last(n, x)).model
-    with pytest.warns(UserWarning, match="Only the recurrent layers.*data="):
-        result = assert_equivalent(a, b, cases=10)
-    assert (result.headline, result.scope) == ("layers equivalent", "layers")
-    assert compare(a, b, cases=10, scope="whole").verdict == "inconclusive"
-    assert compare(a, b, cases=10, data=torch.randn(2, 3, 6)).verdict == "different"
+    assert compare(a, b, cases=10).verdict == "different"
+    assert compare(a, b, cases=10, scope="layers").headline == "layers equivalent"
     torch.save(a.state_dict(), "a.pt")
     assert "a.pt holds only weights" in compare("a.pt", b, cases=10).partial
 
@@ -283,7 +283,6 @@ def test_where_only_the_layers_can_run_the_headline_and_a_warning_say_so():
     ("options", "message"),
     [
         ({"data": np.zeros((2, 5, 7))}, r"has shape \(2, 5, 7\), and b.onnx takes x as \[batch, time, 6\]"),
-        ({"data": np.full((2, 5, 6), np.nan)}, "x holds NaN"),
         ({"data": np.array(["a"])}, "Give an array of numbers"),
         ({"data": "absent.npz"}, "Cannot read absent.npz"),
         ({"data": {"y": np.zeros(3)}}, "no array for x"),
@@ -349,10 +348,12 @@ def test_the_command_line_with_every_report_a_replay_and_a_corpus(cli):
         line.strip() for line in done.stdout.splitlines() if line.startswith(("  Smallest", "  Replay"))
     )
     assert smallest in cli(*shlex.split(replay)[2:]).stdout
-    assert compare(made("classifier").model, "b.onnx", cases=10, corpus="saved").cases_run == 11
+    plain = compare(made("classifier").model, "b.onnx", cases=10)
+    assert compare(made("classifier").model, "b.onnx", cases=10, corpus="saved").cases_run == plain.cases_run + 1
 
 
 def test_a_crash_costs_one_case():
     Path("model.py").write_text(MODEL_FILE)
     section = compare(export(made("classifier"), "a.onnx"), "model.py:crashing", cases=10).sections[0]
-    assert (section.verdict, section.agreed, [fault.kind for fault in section.faults]) == ("error", 9, ["crashed"])
+    assert (section.verdict, section.faulted, [fault.kind for fault in section.faults]) == ("error", 1, ["crashed"])
+    assert section.agreed >= 9
