@@ -90,7 +90,9 @@ def _after_mending(plan: Plan, inner: Plan, layers: Comparison, settings: Settin
                 return None
             load(format.edit)(path, draft, mends_of(inner, layers))
             mended = plan.with_other_b(str(spec).replace(str(file.path), str(draft), 1))
-            return run(mended, replace(settings, corpus=None)) if mended else None
+            # Unless every cause is allowed, the verdict stands, and this only shows whether more is wrong.
+            cases = min(settings.cases, _LAYER_CASES) if layers.causes else settings.cases
+            return run(mended, replace(settings, cases=cases, corpus=None)) if mended else None
         except (NoEdit, UsageError, Unavailable):
             return None
 

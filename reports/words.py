@@ -121,6 +121,6 @@ def tally(section: Section) -> str:
 
 def confirmation(section: Section) -> str:
     count = len(section.causes) + len(section.allowed)
-    which = {1: "that", 2: "both"}.get(count, f"all {count}")
+    which = {1: "that", 2: "both"}.get(count, f"all {count}") if count else "the causes in its layers"
     fresh = f"{section.confirmed_on:,} of {section.confirmed_on:,} fresh cases agree"
     return f"With {which} accounted for, {fresh}." if section.confirmed_on else ""

@@ -8,12 +8,13 @@ import numpy as np
 
 from ...cases.models.coverage import every_id, rows_at_once
 from ...cases.models.problem import ModelProblem
-from ...implementations.programs.calling import Request
+from ...implementations.programs.calling import Calling, Request
 from ..judging.models.properties import EXPERIMENTS
 from ..judging.models.trial import ModelTrial, Scales
 from ..judging.shaking import largest_in
 from .parameters import counterparts, lost_rows
 
+_FURTHER, _STILL_GROWS = 16, 4  # an output has no bound if inputs so much larger make it so much larger
 _NUDGE = 2.0**-20
 _SMOOTH = 1e-9  # a second difference over that nudge, as a share of the output: float32 leaves at least 1e-8
 
@@ -35,14 +36,19 @@ def with_scales(trial: ModelTrial) -> ModelTrial:
         # A single value may be near zero by chance, so it is the largest that counts; but not an outlier.
         usual[name] = float(min(rows.max(initial=0), 4 * np.median(rows[rows > 0]))) if rows.any() else 0.0
 
+    def largest(calling: Calling, problem: ModelProblem) -> dict[str, float]:
+        return {name: largest_in(array) for name, array in side.run(Request("run", calling, problem)).outputs.items()}
+
     @functools.cache
     def extreme() -> tuple[Mapping[str, float], Mapping[str, float]]:
-        zeroed = replace(calling, variant=replace(calling.variant, zeroed=True))
-        blank = side.run(Request("run", zeroed, usual_problem(trial))).outputs
-        saturated = side.run(Request("run", calling, usual_problem(trial, "spiky"))).outputs
-        return {name: largest_in(a) for name, a in blank.items()}, {
-            name: largest_in(a) for name, a in saturated.items()
-        }
+        ranges = largest(replace(calling, variant=replace(calling.variant, zeroed=True)), usual_problem(trial))
+        huge = usual_problem(trial, "spiky")
+        saturated = largest(calling, huge)
+        larger = {one.name: _FURTHER * huge.values[one.name] for one in huge.inputs if one.is_drawn}
+        for name, size in largest(calling, replace(huge, values=huge.values | larger)).items():
+            if size <= _STILL_GROWS * saturated.get(name, 0.0):
+                ranges[name] = max(ranges.get(name, 0.0), size)
+        return ranges, saturated
 
     return replace(trial, scales=Scales(usual, extreme))
 

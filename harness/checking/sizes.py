@@ -41,6 +41,10 @@ def baked_sizes(trial: ModelTrial, free: list[str]) -> dict[str, int]:
             outcome.got[name].shape[1] == outcome.case.batch for name in batched if outcome.got
         )
 
+    def shapes(steps: int, batch: int) -> list[tuple[int, ...]]:
+        outcome = judge(own, own.space.fit(EXPERIMENTS[0], steps=steps, batch=batch))
+        return [array.shape for array in outcome.got.values()]
+
     baked = {}
     for name in free:
         size = trial.limits.example[name]
@@ -51,5 +55,9 @@ def baked_sizes(trial: ModelTrial, free: list[str]) -> dict[str, int]:
         least = next((steps for steps in range(1, _LONGEST + 1) if runs(steps=steps)), 1)
         longer = against_itself(own, 0, "other-ending").pinned(steps=2 * least, batch=trial.limits.example["batch"])
         if least > 1 and holds(longer) and holds(longer.pinned(steps=least)) is False:
+            baked["steps"] = least
+        # A reshape to (-1, steps, …) takes a sequence of twice that length for two sequences.
+        least = next((steps for steps in range(1, _LONGEST + 1) if shapes(steps, 1)), 1) if "batch" in free else 1
+        if least > 1 and not shapes(least + 1, 1) and shapes(least, 1) != shapes(2 * least, 1) == shapes(least, 2):
             baked["steps"] = least
     return baked

@@ -188,8 +188,8 @@ def _expected(
     if _agree(outputs, expectation) or shaking.noisy or shaking.precision == "int8":
         return expectation
     # A fast sigmoid or tanh is accurate only as a share of its whole range, however little of that is used.
-    blank, saturated = trial.scales.extreme()
-    sizes = {name: max(size, blank.get(name, 0.0)) for name, size in shaking.sizes.items()}
+    ranges, saturated = trial.scales.extreme()
+    sizes = {name: max(size, ranges.get(name, 0.0)) for name, size in shaking.sizes.items()}
     shaking = replace(shaking, sizes=sizes)
     limits = _most_loss(trial, case, shaking, outputs[0], saturated)
     for name, gap in gaps(outputs[1], expectation).items():

@@ -25,7 +25,7 @@ class Scales:
     """How large each output is. The envelope is a share of that, so a model may have any units."""
 
     usual: Mapping[str, float] = field(default_factory=dict)
-    # These cost further runs: with all weights 0, and with huge inputs.
+    # These cost further runs: the range of the outputs that have one, and the size of each with huge inputs.
     extreme: Callable[[], tuple[Mapping[str, float], Mapping[str, float]]] = lambda: ({}, {})
 
 

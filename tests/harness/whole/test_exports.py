@@ -282,7 +282,7 @@ def test_two_models_run_whole_unless_one_holds_only_weights():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"data": np.zeros((2, 5, 7))}, r"has shape \(2, 5, 7\), and b.onnx takes x as \[batch, time, 6\]"),
+        ({"data": np.zeros((2, 5, 7))}, r"on x \(2, 5, 7\). b.onnx takes x as \[batch, time, 6\]"),
         ({"data": np.array(["a"])}, "Give an array of numbers"),
         ({"data": "absent.npz"}, "Cannot read absent.npz"),
         ({"data": {"y": np.zeros(3)}}, "no array for x"),
@@ -342,7 +342,7 @@ def test_the_command_line_with_every_report_a_replay_and_a_corpus(cli):
     done = cli("compare", "model.py:net", "b.onnx", "--cases", 10, *reports)
     assert (done.returncode, "They part after the recurrent layer rnn" in done.stdout) == (1, True)
     page = Path("r.html").read_text()
-    assert all(text in page for text in ("Inputs, outputs and state", "Along <code>model.py:net", "Gap over time"))
+    assert all(text in page for text in ("Inputs, outputs and state", "Along <code>model.py:net", "<svg"))
     assert "<failure" in Path("r.xml").read_text() and cli("report", "r.json", "--html", "again.html").returncode == 0
     smallest, replay = (
         line.strip() for line in done.stdout.splitlines() if line.startswith(("  Smallest", "  Replay"))
