@@ -1,5 +1,6 @@
 """The tensors outside the recurrent layers, where a side holds only weights and so cannot be run."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,8 @@ from ...implementations.conventions.record import listed
 from ...implementations.layers.layer import Model
 from ...implementations.loading.programs import find_program
 from ...implementations.loading.reading import split_selection
-from ...implementations.weights.by_value import Mismatch, ValueComparison, compare_by_value
+from ...implementations.weights.by_value import Match, Mismatch, ValueComparison, compare_by_value
+from ...implementations.weights.likeness import close
 from ...reports.result import Cause, Section
 from ...reports.words import counted
 from ..settings import Settings
@@ -16,7 +18,8 @@ from .causes import plain_cause
 
 CAUSE = "different-weights"
 NAME = "other tensors"
-ONLY_BY_VALUE = "Only the recurrent layers were run. Other tensors were matched by value, but not how they are used."
+_KERAS_KERNEL = re.compile(r".*/(kernel(:0)?|dense(_\d+)?/vars/0)")  # [in, out]
+_TORCH_KERNEL = re.compile(r".*\.weight")  # [out, in]
 _MOST_NAMED = 4
 
 
@@ -24,7 +27,6 @@ _MOST_NAMED = 4
 class OtherTensors:
     sections: tuple[Section, ...] = ()  # one, if some differ
     notes: tuple[str, ...] = ()
-    compared: bool = False
 
 
 def wants_other_tensors(specs: Sequence[object], settings: Settings) -> bool:
@@ -39,13 +41,18 @@ def wants_other_tensors(specs: Sequence[object], settings: Settings) -> bool:
 
 def compare_other_tensors(a: Model, b: Model, allow: tuple[str, ...]) -> OtherTensors:
     found = compare_by_value(a.outside, b.outside)
-    same = len({match.a for match in found.same})
+    untransposed = [match for match in found.same if _lacks_its_transpose(match, a, b)]
+    same = len({match.a for match in found.same if match not in untransposed})
     notes = _notes(found, a, b)
-    if not found.different:
+    if not (found.different or untransposed):
         if same:
             notes.insert(0, f"Outside the recurrent layers, {counted(same, 'tensor')} matched by value.")
-        return OtherTensors((), tuple(notes), compared=bool(same))
-    causes = [_cause(found.different, b.label)]
+        return OtherTensors((), tuple(notes))
+    causes = [_cause(found.different, b.label)] if found.different else []
+    if untransposed:
+        names = [match.b for match in untransposed]
+        summary = f"holds {_some(names)} as the original does, though Keras stores [in, out] and torch [out, in]"
+        causes.append(plain_cause(CAUSE, b.label, NAME, value=names, summary=summary, fix=f"transpose {_some(names)}"))
     allowed = CAUSE in allow
     section = Section(
         name=NAME,
@@ -55,9 +62,19 @@ def compare_other_tensors(a: Model, b: Model, allow: tuple[str, ...]) -> OtherTe
         causes=[] if allowed else causes,
         allowed=causes if allowed else [],
         weights_matched=same,
-        weights_differed=len(found.different),
+        weights_differed=len(found.different) + len(untransposed),
     )
-    return OtherTensors((section,), tuple(notes), compared=True)
+    return OtherTensors((section,), tuple(notes))
+
+
+def _lacks_its_transpose(match: Match, a: Model, b: Model) -> bool:
+    """A square kernel loads either way round, so only the two frameworks' conventions tell which is right."""
+    one, other = a.outside[match.a], b.outside[match.b]
+    is_square = one.ndim == 2 and one.shape == other.shape == other.shape[::-1]
+    names = (match.a, match.b), (match.b, match.a)
+    if not (is_square and any(_KERAS_KERNEL.fullmatch(x) and _TORCH_KERNEL.fullmatch(y) for x, y in names)):
+        return False
+    return close(one, other, match.precision) and not close(one.T, other, match.precision)
 
 
 def _cause(different: tuple[Mismatch, ...], label: str) -> Cause:

@@ -55,7 +55,7 @@ class Opened:
         if file and file.format.prefix and str(spec).startswith(f"{file.format.prefix}:"):
             if file.format.prefix not in RUNTIMES:
                 raise UsageError(f"{file.format.name} runs only whole models, and not their layers alone.")
-            model = read_model(str(spec).partition(":")[2])
+            model = read_model(str(spec).partition(":")[2], outside=True)
             layers = tuple(replace(one, runs_in=file.format.prefix * (one.runtime == "onnx")) for one in model.layers)
             return replace(model, label=str(spec), argument=str(spec), layers=layers)
         is_hidden = isinstance(spec, Side) or is_function(spec) or (file and file.hides_its_layers)

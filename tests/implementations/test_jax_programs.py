@@ -82,7 +82,10 @@ def _unrolled(x):
     return jnp.stack(steps)
 
 
-@pytest.mark.parametrize(("function", "steps"), [(_scanned, 5), (_unrolled, 5), (jax.jit(_unrolled), 80)])
+@pytest.mark.parametrize(
+    ("function", "steps"),
+    [(_scanned, 5), (_unrolled, 5), pytest.param(jax.jit(_unrolled), 80, marks=pytest.mark.thorough)],
+)
 def test_the_wide_run_has_no_rounding_of_float32_left(function, steps):
     x = np.random.default_rng(0).standard_normal((steps, 2)).astype("float32")
     h, expected = 0.0, []

@@ -13,7 +13,7 @@ from ....implementations.loading import live
 from ....implementations.loading.live import read_any
 from ....implementations.loading.runtimes import runtime_of
 from ....implementations.registry import EXTRAS
-from ...diagnosis.other_tensors import ONLY_BY_VALUE, OtherTensors, compare_other_tensors, wants_other_tensors
+from ...diagnosis.other_tensors import OtherTensors, compare_other_tensors, wants_other_tensors
 from ...judging.cells.trial import CellTrial
 from ...judging.trial import Trial
 from ...settings import Settings
@@ -66,7 +66,6 @@ def plan_models(specs: Sequence[object], settings: Settings, opened: ExitStack) 
     caveats = [*_caveats(models), *_unlike_in_lengths(models, pairs)]
     partial = "Only the recurrent layers were compared, not the other layers or how they are connected." if more else ""
     others = compare_other_tensors(models[0], models[1], settings.allow) if by_value else OtherTensors()
-    partial = ONLY_BY_VALUE if others.compared else partial
     if caveats and not more:
         partial = (
             "The layers were not called just as their models call them. To run those as they are, add --scope whole."

@@ -103,6 +103,22 @@ def test_the_zeros_that_an_export_starts_from_are_no_weight(original, tmp_path):
     assert compare(original, tmp_path / "b.onnx", cases=10)
 
 
+def test_a_square_kernel_from_keras_has_to_be_transposed(tmp_path):
+    kernel, rnn = torch.randn(6, 6), Tagger().rnn.state_dict()
+    np.savez(tmp_path / "a.npz", **rnn, **{"head/kernel": kernel})
+    for name, weight in {"right.pt": kernel.T, "wrong.pt": kernel}.items():
+        torch.save(rnn | {"head.weight": weight}, tmp_path / name)
+    assert compare(tmp_path / "a.npz", tmp_path / "right.pt", cases=10)
+    assert compare(tmp_path / "a.npz", tmp_path / "wrong.pt", cases=10).causes[0].fix == "transpose head.weight"
+
+
+@pytest.mark.thorough
+def test_the_prefix_of_a_runtime_drops_no_tensor(original, tmp_path):
+    port = as_onnx(changed("head.bias"), tmp_path)
+    causes = compare(original, f"onnx-reference:{port}", cases=10).causes
+    assert ("different-weights", ["head.bias"]) in [(cause.id, cause.value) for cause in causes]
+
+
 def test_a_state_dict_need_not_be_saved():
     assert compare(Tagger().state_dict(), Tagger(), cases=10)
     assert compare(Tagger().state_dict(), changed("head.weight"), cases=10).causes[0].value == ["head.weight"]

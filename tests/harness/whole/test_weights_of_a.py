@@ -110,6 +110,7 @@ def test_a_written_cell_that_agrees_in_no_order_is_no_pass():
         compare(LastStep(5, 5, batch_first=True), Written("joined", forget_bias=1.0), weights="a", **FEW)
 
 
+@pytest.mark.thorough
 def test_another_activation_is_found_and_its_case_replays():
     result = compare(Fused(), Fused(1, torch.relu), weights="a", **FEW)
     assert result.verdict == "different" and not result.causes and result.location.where == "before"
