@@ -3,7 +3,10 @@
 Run with `make bench` on an idle machine; name benchmarks to run only those.
 """
 
+import copy
 import json
+import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -220,6 +223,44 @@ def large():
     report("a model of 100 MB: peak memory beyond its runtimes' / 1 GB", peak - needed, 1024, 1, "MB")
 
 
+def cpu_seconds(*jobs, repeats=3):
+    """Like `seconds`, in the processor time of a command and its workers, which a busy machine hardly changes."""
+    times = [[] for _ in jobs]
+    for _ in range(repeats):
+        for job, taken in zip(jobs, times):
+            start = sum(os.times()[2:4])
+            job()
+            taken.append(sum(os.times()[2:4]) - start)
+    return [statistics.median(taken) for taken in times]
+
+
+def impact():
+    """Two ONNX classifiers with an LSTM of 64 units, on sequences of 50 steps and 16 features."""
+    import torch
+    import zoo
+
+    torch.manual_seed(0)
+    entry = zoo.Entry(zoo.Net(zoo.last, rnn=zoo.lstm(16, 64), head=zoo.L(64, 1)).eval(), {"x": torch.randn(3, 50, 16)})
+    script, ours = Path(__file__).with_name("plain_impact.py"), ("impact", "a.onnx", "b.onnx", "--data", "d.npz")
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        zoo.export(entry, "a.onnx"), zoo.export(entry, "right.onnx")
+        faulty = copy.deepcopy(entry)
+        faulty.model.rnn.bias_ih_l0.data[64:128] += 1
+        zoo.export(faulty, "faulty.onnx")
+        peaks = []
+        for count in (10_000, 100_000):
+            x = torch.randn(count, 50, 16)
+            with torch.no_grad():
+                scores = torch.cat([entry.model(batch)[:, 0] for batch in x.split(1000)])
+            np.savez("d.npz", x=x, labels=scores > scores.median())
+            for kind in ("faulty", "right"):
+                shutil.copy(f"{kind}.onnx", "b.onnx")
+                times = cpu_seconds(partial(run, COMMAND, *ours), partial(run, sys.executable, script))
+                report(f"`impact` on {count:,} examples, a {kind} B / a plain script, processor time", *times, 2)
+            peaks.append(whole_tree(*ours)[1])
+    report("the same on 100,000 examples / on 10,000, peak memory", peaks[1], peaks[0], 1.2, "MB")
+
+
 def recognition():
     """Of right cells in random styles."""
     styles = [draw_style(np.random.RandomState(seed)) for seed in range(200)]
@@ -252,7 +293,7 @@ def matrix():
 
 if __name__ == "__main__":
     jobs = start, recognition, plain, pinned, faulty, frameworks, files
-    jobs += reference, polygraphy, scaling, streaming, large, matrix
+    jobs += reference, polygraphy, scaling, streaming, large, impact, matrix
     benchmarks = {job.__name__: job for job in jobs}
     print("| what | rnnparity | yardstick | ratio | aim |")
     for name in sys.argv[1:] or benchmarks:

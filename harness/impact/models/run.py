@@ -84,8 +84,9 @@ def price(a: str, b: str, asked: Asked, settings: Settings, progress: Progress =
         if repaired:
             side = opened.enter_context(open_program(str(draft), settings))
             mended = Model(f"{sides[1].label}, repaired", side, models[1].calling)
+            first = replace(models[0], known=screening.outputs_of_a)
             same = replace(asked, output=scored.output)
-            runs = [*runs, score_all(examples, binding, [models[0], mended], same, settings.seed, progress).runs[1]]
+            runs = [*runs, score_all(examples, binding, [first, mended], same, settings.seed, progress).runs[1]]
     return Cost(
         format=FORMAT,
         sides=infos,

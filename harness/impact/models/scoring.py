@@ -1,7 +1,7 @@
 """Run the models over all the examples. Each batch is scored, and judged as a case."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +13,7 @@ from ....cases.models.inputs import BATCH, STEPS
 from ....cases.models.problem import ModelProblem
 from ....cases.problem import Outputs
 from ....implementations.programs.calling import Calling, Request
+from ....implementations.data.stored import Arrays, Scratch
 from ...binding.binding import Binding
 from ...judging.calls import judge
 from ...judging.models.judge import judged_on
@@ -27,6 +28,7 @@ from .examples import Examples
 from .padding import check_padding
 
 _ENOUGH = 3  # batches that differ
+_MOST_KEPT = 2**30  # bytes
 
 
 @dataclass
@@ -37,8 +39,13 @@ class Screening:
     failing: list[Case] = field(default_factory=list)
     agreed: int = 0
     unjudged: int = 0
+    # Once they differ, A's outputs are kept on disk, since a repaired B may be scored against them.
+    outputs_of_a: dict[Case, Arrays] = field(default_factory=dict)
+    _scratch: Scratch = field(default_factory=Scratch)
 
     def add(self, case: Case, problem: ModelProblem, replies: list[Reply]) -> None:
+        if self.failing and self._scratch.size < _MOST_KEPT:
+            self.outputs_of_a[case] = {name: self._scratch.keep(array) for name, array in replies[0].outputs.items()}
         if len(self.failing) == _ENOUGH:
             return
         status = judged_on(self.trial.forward().judging(wide=False), case, problem, replies).status
@@ -57,6 +64,7 @@ class Model:
     name: str
     side: Side
     calling: Calling
+    known: Mapping[Case, Arrays] = field(default_factory=dict)  # its outputs, where it has run before
 
 
 def score_all(
@@ -106,8 +114,14 @@ def _check_padding(examples: Examples, trial: ModelTrial, case: Case, labels: La
 
 def _run(models: Sequence[Model], problem: ModelProblem, case: Case) -> list[Reply]:
     for model in models:
-        model.side.runner.submit(Request("run", model.calling, problem))
-    replies = [model.side.runner.take() for model in models]
+        if case not in model.known:
+            model.side.runner.submit(Request("run", model.calling, problem))
+    replies = []
+    for model in models:
+        if case in model.known:
+            replies.append(Reply({name: stored.read() for name, stored in model.known[case].items()}))
+        else:
+            replies.append(model.side.runner.take())
     for model, reply in zip(models, replies):
         if reply.failure:
             last = case.seed + case.batch - 1
