@@ -10,7 +10,7 @@ from ...cases.case import LIMITS, MODEL, Case
 from ...cases.dtypes import Array
 from ...cases.problem import Problem
 from ...reports.result import Example, Number, Picture, Section, Unexplained, number
-from ...reports.words import FEATURES, condition
+from ...reports.words import FEATURES, condition, output
 from ..judging.calls import judge
 from ..judging.diff import HUGE, in_envelopes
 from ..judging.envelope import THRESHOLD
@@ -43,10 +43,10 @@ def example(trial: Trial, outcome: Outcome) -> Example:
     got, wanted = float(outcome.got[name][at]), float(outcome.wanted[name][at])
     tolerance = THRESHOLD * envelope[at]
     digits = next((n for n in range(4, 17) if f"{got:.{n - 1}g}" != f"{wanted:.{n - 1}g}"), 17)
-    place = name if gaps.size == 1 else f"{name}[{', '.join(map(str, at))}]"
+    place = output(name) if gaps.size == 1 else f"{name}[{', '.join(map(str, at))}]"
     if case.cell == MODEL and gaps.size > 1:
         axes = zip(("step", "sequence", "element"), at, gaps.shape)
-        place = f"{name} at " + ", ".join(f"{axis} {index}" for axis, index, size in axes if size > 1)
+        place = f"{output(name)} at " + ", ".join(f"{axis} {index}" for axis, index, size in axes if size > 1)
     margin = f" ± {tolerance:.1g}" if wanted or tolerance > 1e-25 else ""
     a, b = f"{got:.{digits}g}", f"{wanted:.{digits}g}{margin}"
     numbers = f"{a} in {outcome.whose[0]}, and {b} in {outcome.whose[1]}" if trial.sides[1:] else f"{a}, expected {b}"
@@ -166,7 +166,7 @@ def unexplained(outcome: Outcome, tally: Tally, beside_causes: bool) -> Unexplai
     }
     only_when = [condition(*need) for need in needs.least.items()]
     only_when += [f"{field} is a multiple of {tile}" for field, tile in needs.multiples.items()]
-    text = ", ".join([f"first differs in {name}", *(place for place, known in places.items() if known)])
+    text = ", ".join([f"first differs in {output(name)}", *(place for place, known in places.items() if known)])
     size = np.abs(np.subtract(outcome.got[name], outcome.wanted[name], dtype=np.float64))[wrong].max()
     text += f"; by {size:.2g} there" if np.isfinite(size) else "; only one side has a number there"
     largest = max(tally.widest.get(name, 0.0), outcome.size(name))

@@ -255,7 +255,8 @@ def impact():
             np.savez("d.npz", x=x, labels=scores > scores.median())
             for kind in ("faulty", "right"):
                 shutil.copy(f"{kind}.onnx", "b.onnx")
-                times = cpu_seconds(partial(run, COMMAND, *ours), partial(run, sys.executable, script))
+                jobs = partial(run, COMMAND, *ours), partial(run, sys.executable, script)
+                times = cpu_seconds(*jobs, repeats=3 if count == 10_000 else 1)
                 report(f"`impact` on {count:,} examples, a {kind} B / a plain script, processor time", *times, 2)
             peaks.append(whole_tree(*ours)[1])
     report("the same on 100,000 examples / on 10,000, peak memory", peaks[1], peaks[0], 1.2, "MB")

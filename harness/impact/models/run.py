@@ -1,20 +1,16 @@
 """`impact` for two whole models: compare them, mend B if that can be done, and score them all on the user's data."""
 
-import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from msgspec import structs
 from threadpoolctl import threadpool_limits
 
-from ....cases.case import GIVEN
-from ....cases.errors import Unavailable, UsageError
+from ....cases.case import GIVEN, MODEL
+from ....cases.errors import UsageError
 from ....implementations.data.parts import some
-from ....implementations.layers.mending import NoEdit
-from ....implementations.loading.reading import split_selection
 from ....implementations.programs.program import Unloadable
 from ....reports.cost import FORMAT, Cost
 from ....reports.result import Comparison
@@ -25,8 +21,8 @@ from ...binding.fitting import notes_on
 from ...binding.probe import Obstacle
 from ...pipeline import carry_out
 from ...planning.models import plan_bound
+from ...planning.plan import Plan
 from ...planning.routes import with_layers_beside
-from ...repair import mended_copy
 from ...running.examination import Progress, silent
 from ...settings import Settings
 from ...sides.kinds import Opened, can_run_whole
@@ -64,36 +60,25 @@ def price(a: str, b: str, asked: Asked, settings: Settings, progress: Progress =
         screening = Screening(binding.trial)
         scored = score_all(examples, binding, models, asked, settings.seed, progress, screening)
 
-        # All the data has been judged. The comparison takes the batches that differ, or else the first.
-        on_data = [case for case in binding.trial.leading if case.regime == GIVEN]
-        others = [case for case in binding.trial.leading if case.regime != GIVEN]
-        trial = replace(binding.trial, leading=(*(screening.failing or on_data[:1]), *others), notes=_notes(binding))
-        brief = replace(settings, cases=_DIAGNOSIS_CASES, data=sample.arrays, padding=None)
-        started = [Opened(spec, "program", side) for spec, side in zip((a, b), sides)]
-        plan = plan_bound(replace(binding, trial=trial), replace(settings, padding=None))
-        comparison = carry_out(with_layers_beside(plan, started, brief, opened), brief, progress)
-        comparison = _resting_on(comparison, screening)
-
+        comparison, mended = _compared((a, b), binding, screening, settings, opened, progress)
         runs, repaired, notes = scored.runs, list[str](), [sample.data.use(examples.used), *notes_on(sample, [])]
-        if comparison.verdict == "different" and not is_function(b):
-            draft = Path(opened.enter_context(tempfile.TemporaryDirectory())) / split_selection(b)[0].name
-            try:
-                repaired = list(dict.fromkeys(cause.id for cause in mended_copy(a, b, draft, brief, progress).causes))
-            except (NoEdit, UsageError, Unavailable):
-                notes.append(f"`rnnparity repair` cannot make {b} match {a}, so no gain from that is shown.")
-        if repaired:
-            side = opened.enter_context(open_program(str(draft), settings))
-            mended = Model(f"{sides[1].label}, repaired", side, models[1].calling)
-            first = replace(models[0], known=screening.outputs_of_a)
-            same = replace(asked, output=scored.output)
-            runs = [*runs, score_all(examples, binding, [first, mended], same, settings.seed, progress).runs[1]]
+        if mended:
+            repaired = list(dict.fromkeys(cause.id for cause in comparison.causes))
+            pair = [
+                replace(models[0], known=screening.outputs_of_a),
+                Model(f"{models[1].name}, repaired", mended, models[1].calling),
+            ]
+            again = score_all(examples, binding, pair, replace(asked, output=scored.output), settings.seed, progress)
+            runs = [*runs, again.runs[1]]
+        elif comparison.verdict == "different" and not is_function(b):
+            notes.append(f"`rnnparity repair` cannot make {b} match {a}, so no gain from that is shown.")
     return Cost(
         format=FORMAT,
         sides=infos,
         seed=settings.seed,
         data=sample.data.name,
         examples=examples.rows.count,
-        batch=max(case.batch for case in on_data),
+        batch=max(case.batch for case in binding.trial.leading if case.regime == GIVEN),
         output=scored.output,
         flip_rule=scored.task.flip_rule() if scored.task else "",
         runs=runs,
@@ -114,6 +99,37 @@ def _bound(sides: Sequence[Side], settings: Settings) -> tuple[Binding, Sample]:
         raise UsageError(binding.reason)
     assert binding.sample
     return binding, binding.sample
+
+
+def _compared(
+    specs: Sequence[str],
+    binding: Binding,
+    screening: Screening,
+    settings: Settings,
+    opened: ExitStack,
+    progress: Progress,
+) -> tuple[Comparison, Side | None]:
+    """On generated cases, and the batches that differ. Where undoing the causes makes B match, also that B."""
+    assert binding.sample
+    on_data = [case for case in binding.trial.leading if case.regime == GIVEN]
+    others = [case for case in binding.trial.leading if case.regime != GIVEN]
+    trial = replace(binding.trial, leading=(*(screening.failing or on_data[:1]), *others), notes=_notes(binding))
+    settings = replace(settings, cases=_DIAGNOSIS_CASES, padding=None)
+    started = [Opened(spec, "program", side) for spec, side in zip(specs, trial.sides)]
+    plan = plan_bound(replace(binding, trial=trial), settings)
+    plan = with_layers_beside(plan, started, replace(settings, data=binding.sample.arrays), opened)
+    mended: list[Side] = []
+
+    def with_mended_b(spec: str) -> Plan | None:
+        other = plan.with_other_b(spec)
+        mended.extend(other.sides[1:] if other else ())
+        return other
+
+    comparison = _resting_on(carry_out(replace(plan, with_other_b=with_mended_b), settings, progress), screening)
+    whole = [section for section in comparison.sections if section.cell == MODEL]
+    if mended and all(section.confirmed_on and not section.causes and not section.unexplained for section in whole):
+        return comparison, mended[0]
+    return comparison, None
 
 
 def _notes(binding: Binding) -> tuple[str, ...]:

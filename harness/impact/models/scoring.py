@@ -12,8 +12,8 @@ from ....cases.errors import Unavailable, UsageError
 from ....cases.models.inputs import BATCH, STEPS
 from ....cases.models.problem import ModelProblem
 from ....cases.problem import Outputs
-from ....implementations.programs.calling import Calling, Request
 from ....implementations.data.stored import Arrays, Scratch
+from ....implementations.programs.calling import Calling, Request
 from ...binding.binding import Binding
 from ...judging.calls import judge
 from ...judging.models.judge import judged_on
