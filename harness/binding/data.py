@@ -40,7 +40,11 @@ def samples(given: object, sides: Sequence[Description], layout: str | None) -> 
             part = max(data.parts[:_PARTS_LOOKED_AT], key=lambda part: part.arrays[view.main].size)
             arrays = {name: view.of(part, name) for name in _in_order(data, view.main, sides[0])}
             for axis in _axes_to_cut(arrays, view, sides, layout):
-                yield Sample(data, view, part, _head(arrays, view.main, axis))
+                head = _head(arrays, view.main, axis)
+                yield Sample(data, view, part, head)
+                if arrays[view.main].remark and head[view.main].dtype.kind == "i":
+                    # A table does not say whether its whole numbers are ids or quantities.
+                    yield Sample(data, view, part, head | {view.main: head[view.main].astype(float)})
 
 
 def _namings(data: Data, side: Description) -> Iterator[Data]:

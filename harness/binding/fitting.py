@@ -29,22 +29,28 @@ def on_the_data(
     sides: Sequence[Side], settings: Settings, told: Told, entry_points: tuple[str, ...]
 ) -> tuple[Arrangement | Obstacle, Sample]:
     """The first way in which A runs, and in which an axis that was added as the batch is its batch."""
-    ran: list[tuple[Arrangement | Obstacle, Sample]] = []
+    ran: list[tuple[Arrangement, Sample]] = []
     refusals = []
     for sample in samples(settings.data, [side.description for side in sides], settings.layout):
         if ran and sample.data is not ran[0][1].data:
             break
         try:
             found = arranged(sides, Given(sample.arrays, sample.data.structure, told, entry_points), settings.layout)
-            ran.append((found if isinstance(found, Obstacle) else _with_all_rows(found, sample), sample))
         except UsageError as refusal:
             refusals.append(_worded(refusal, sample, sides))
             continue
-        if isinstance(found, Obstacle) or _has_its_batch(found, sample):
-            return ran[-1]
+        if isinstance(found, Obstacle):
+            return found, sample
+        if _has_its_batch(found, sample):
+            return _with_all_rows(found, sample), sample
+        main = sample.data.arrays[sample.view.main]
+        if main.one_sequence and len(main.shape) > 1:
+            refusals.append(misfit(sample.data, sample.view.main, f"{sides[0].label} takes no such channels"))
+        else:
+            ran.append((found, sample))
     if not ran:
         raise refusals[0]
-    return ran[0]
+    return _with_all_rows(*ran[0]), ran[0][1]
 
 
 def _has_its_batch(arrangement: Arrangement, sample: Sample) -> bool:
@@ -65,7 +71,7 @@ def _with_all_rows(arrangement: Arrangement, sample: Sample) -> Arrangement:
 def _worded(refusal: UsageError, sample: Sample, sides: Sequence[Side]) -> UsageError:
     """In the file's own shapes, which the sample may not have."""
     name, data = sample.view.main, sample.data
-    stored, shape = data.arrays[name], sample.arrays[name].shape
+    stored, shape = sample.part.arrays[name], sample.arrays[name].shape
     if declared := declared_for(name, [side.description for side in sides]):
         side, spec = sides[declared[0]], declared[1]
         wanted = spec.shape or ()
@@ -79,7 +85,7 @@ def _worded(refusal: UsageError, sample: Sample, sides: Sequence[Side]) -> Usage
     if shape == stored.shape and not stored.remark:
         return refusal
     what = f" ({stored.remark})" if stored.remark else ""
-    return UsageError(f"{name} in {data.parts[0].name} has shape {stored.shape}{what}. {refusal}")
+    return UsageError(f"{name} in {sample.part.name} has shape {stored.shape}{what}. {refusal}")
 
 
 def notes_on(sample: Sample, unused: list[str]) -> list[str]:

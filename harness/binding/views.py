@@ -70,8 +70,8 @@ def views(data: Data, sides: Sequence[Description]) -> list[View]:
     shape = declared[1].shape or ()
     fitting = [view for view in _of_rank(main, stored, len(shape)) if _fits(view.of(data.parts[0], main).shape, shape)]
     if stored.one_sequence and len(stored.shape) > 1:
-        # Without a batch axis, its samples would pass for examples.
-        fitting = [view for view in fitting if view.batch is not None or _has_no_batch(view, data, shape)]
+        # Or else its samples could pass for examples, and its channels for steps.
+        fitting = [view for view in fitting if _takes_the_channels(view, stored.shape[1], shape)]
         if not fitting:
             raise misfit(data, main, f"the model takes {declared[1].name} as {shown(declared[1])}")
     fitting.sort(key=lambda view: -_matches(view.of(data.parts[0], main).shape, shape))
@@ -117,9 +117,10 @@ def _matches(shape: tuple[int, ...], declared: tuple[int | str, ...]) -> int:
     return sum(size == wanted for size, wanted in zip(shape, declared))
 
 
-def _has_no_batch(view: View, data: Data, declared: tuple[int | str, ...]) -> bool:
-    channels = 0 if view.transposed else 1
-    return not view.added and declared[channels] == data.arrays[view.main].shape[1]
+def _takes_the_channels(view: View, channels: int, declared: tuple[int | str, ...]) -> bool:
+    own = [size for axis, size in enumerate(declared) if axis not in view.added]
+    wanted = own[0] if view.transposed else own[1]
+    return wanted == channels or (view.batch is not None and all(isinstance(size, str) for size in own))
 
 
 def shown(spec: TensorSpec) -> str:

@@ -119,10 +119,11 @@ def _rows_above(rows: list[list[str]], width: int, numeric: list[int], decimal: 
 
 def _counts_columns(cells: list[str], below: list[list[str]]) -> bool:
     """pandas heads columns that have no names 0, 1, 2 and so on."""
-    if cells[0] == "":
-        return cells[1:] == [str(k) for k in range(len(cells) - 1)]
-    fractions = any("." in cell or "," in cell for row in below for cell in row)
-    return fractions and cells == [str(k) for k in range(len(cells))]
+    titles = [cell for cell in cells if cell and meaning_of(cell) != "labels"]
+    if not titles or titles != [str(k) for k in range(len(titles))]:
+        return False
+    has_title = cells[0] == "" or any(meaning_of(cell) == "labels" for cell in cells)
+    return has_title or any("." in cell or "," in cell for row in below for cell in row)
 
 
 def _header(above: list[list[str]], width: int) -> tuple[str, ...]:

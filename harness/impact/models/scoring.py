@@ -78,7 +78,7 @@ def score_all(
 ) -> Scored:
     trial, rows = binding.trial, examples.rows
     labels = survey(examples.labels, examples.all_labels(), asked.ignore) if examples.labels else None
-    shapes = _shapes(binding, examples)
+    shapes = _shapes(binding, examples, labels)
     time = {name: shape.index(STEPS) + 1 for name, shape in shapes.items() if STEPS in shape}
     scorer = Scorer([model.name for model in models], labels, asked, time)
     cases = [case for case in trial.leading if case.regime == GIVEN]
@@ -129,7 +129,7 @@ def _run(models: Sequence[Model], problem: ModelProblem, case: Case) -> list[Rep
     return replies
 
 
-def _shapes(binding: Binding, examples: Examples) -> dict[str, list[int | str]]:
+def _shapes(binding: Binding, examples: Examples, labels: Labels | None) -> dict[str, list[int | str]]:
     """Of each output, for one example."""
     shapes = {}
     for link in binding.links:
@@ -139,11 +139,17 @@ def _shapes(binding: Binding, examples: Examples) -> dict[str, list[int | str]]:
         shape = shapes.get(reading.name, [])
         if binding.trial.callings[0].frame and not reading.last_only and STEPS not in shape:
             shape.insert(0, STEPS)  # its calls are its steps
-        # Where the steps are fixed, as many classes pass for steps too. One label for each example says otherwise.
         steps = binding.trial.space.pins.get("steps")
-        if steps and shape == [STEPS] and examples.labels and examples.labels_at(0, 1).size == 1:
+        if steps and shape == [STEPS] and not _is_for_each_step(examples, labels):
             shape[0] = steps
     return shapes
+
+
+def _is_for_each_step(examples: Examples, labels: Labels | None) -> bool:
+    """Where the steps are fixed, an output of as many classes passes for steps too. It matters only for padding."""
+    if labels and (examples.labels_at(0, 1).size == 1 or labels.is_one_hot(-1)):
+        return False
+    return bool(examples.lengths or examples.masks)
 
 
 def _by_example(outputs: Outputs, shapes: dict[str, list[int | str]], problem: ModelProblem, rows: Array) -> Outputs:

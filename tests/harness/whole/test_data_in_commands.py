@@ -113,6 +113,26 @@ def test_a_table_that_does_not_fit_gets_both_shapes():
         check("a.onnx", data="d.csv")
 
 
+@pytest.mark.thorough
+def test_as_many_classes_as_fixed_steps_are_still_classes():
+    entry = zoo.Entry(zoo.Net(zoo.last, rnn=zoo.lstm(2, 8), head=zoo.L(8, 12, False)), {"x": torch.tensor(X[:4])})
+    zoo.export(entry, "a.onnx", free=False), zoo.export(entry, "b.onnx", free=False)
+    np.savez("d.npz", x=X, labels=np.eye(12)[entry.model(torch.tensor(X)).argmax(-1)])
+    assert [run.value for run in priced("d.npz").runs] == [1, 1]
+
+
+def test_tables_of_whole_numbers_for_a_time_major_module():
+    Path("tables").mkdir()
+    for steps in (4, 7):
+        np.savetxt(f"tables/{steps}.csv", STREAM.randint(0, 5, (steps, 3)), "%d", ",")
+    model = torch.nn.GRU(3, 4)
+    result = compare(model, model, data="tables", cases=5)
+    assert result and "x in tables/7.csv has shape (7, 3), and was run as (7, 1, 3)." in result.sections[0].notes
+    Path("tables/9.csv").write_text("1,2\n3,4\n")
+    with pytest.raises(UsageError, match=r"^x in tables/9\.csv has shape \(2, 2\), .* as \[steps, batch, 3\]"):
+        compare(model, model, data="tables")
+
+
 def running_sum(x):
     return np.tanh(x.cumsum(axis=1))
 

@@ -78,6 +78,7 @@ TABLES = {
     "a title and empty rows": "Run 7, exported,\n\n" + CLEAN.replace("\n", "\n,,\n"),
     "capitals and spaces": CLEAN.upper().replace(",", " , "),
     "an index": ",a,b,label\n0,1.5,-2.25,0\n1,0.125,3.0,1\n2,4.0,1e-3,1\n",
+    "pandas's own titles": ",0,1,label\n0,1.5,-2.25,0\n1,0.125,3.0,1\n2,4.0,1e-3,1\n",
     "separators at the end": CLEAN.replace("\n", ",\n"),
 }
 
