@@ -77,7 +77,7 @@ FOLDERS = {
 
 
 @pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)
-@pytest.mark.sampled(6)
+@pytest.mark.thorough
 def test_every_format_gives_the_same_metric(write):
     a, b = (np.array([model(x) for x in X]) for model in exported())
     cost = priced(write({"X_test": X, "y_test": a}))
@@ -121,6 +121,7 @@ def test_as_many_classes_as_fixed_steps_are_still_classes():
     assert [run.value for run in priced("d.npz").runs] == [1, 1]
 
 
+@pytest.mark.thorough
 def test_tables_of_whole_numbers_for_a_time_major_module():
     Path("tables").mkdir()
     for steps in (4, 7):
@@ -162,6 +163,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("given", KINDS.values(), ids=KINDS)
+@pytest.mark.sampled(2)
 def test_the_last_example_counts(given):
     x = X.copy()
     assert compare(running_sum, wrong_at_seven, data=given(x), cases=20)
@@ -176,7 +178,8 @@ def test_a_batch_of_keras_is_its_inputs_and_their_labels():
 
     batches = [({"right": x[..., :1], "left": x}, LENGTHS[: len(x)]) for x in (X[:30], X[30:])]
     result = compare(model, model, data=iter(batches), cases=20)
-    assert result and [link.shape[-1] for link in result.binding][:2] in ([2, 1], ["any", 1])
+    assert result and "Not an input, so ignored in the data: labels." in result.sections[0].notes
+    assert [link.names[0] for link in result.binding] == ["left", "right", "output"]
 
 
 def test_the_verdict_of_impact_rests_on_all_the_data():
