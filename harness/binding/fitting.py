@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...cases.errors import UsageError
+from ...implementations.data.names import meaning_of
 from ...implementations.data.parts import some
 from ..settings import Settings
 from ..sides.side import Side
@@ -82,10 +83,26 @@ def _worded(refusal: UsageError, sample: Sample, sides: Sequence[Side]) -> Usage
         ]
         if len(side.description.inputs) == 1 and (len(shape) != len(wanted) or any(a != b for a, b in fixed)):
             return misfit(data, name, f"{side.label} takes {spec.name} as {shown(spec)}")
+    if fault := _out_of_range(sample, sides[0].description.tables):
+        return UsageError(fault)
     if shape == stored.shape and not stored.remark:
         return refusal
     what = f" ({stored.remark})" if stored.remark else ""
     return UsageError(f"{name} in {sample.part.name} has shape {stored.shape}{what}. {refusal}")
+
+
+def _out_of_range(sample: Sample, tables: Sequence[int]) -> str:
+    """The usual reasons for which A rejects data of the right shape."""
+    name, where = sample.view.main, sample.part.name
+    main = sample.arrays[name]
+    if tables and main.dtype.kind in "iu" and main.max() >= max(tables):
+        return f"{name} in {where} holds the id {main.max()}, and the model's table has {max(tables)} rows. Check it."
+    for other, lengths in sample.arrays.items():
+        if meaning_of(other) == "lengths" and main.ndim > 1 and lengths.shape in (main.shape[:1], main.shape[1:2]):
+            steps = main.shape[1] if len(lengths) == len(main) else len(main)
+            if (wrong := lengths[(lengths < 1) | (lengths > steps)]).size:
+                return f"{other} in {where} holds {wrong[0]}. Lengths run from 1 to {steps} (the steps)."
+    return ""
 
 
 def notes_on(sample: Sample, unused: list[str]) -> list[str]:
