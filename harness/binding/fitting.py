@@ -73,6 +73,8 @@ def _worded(refusal: UsageError, sample: Sample, sides: Sequence[Side]) -> Usage
     """In the file's own shapes, which the sample may not have."""
     name, data = sample.view.main, sample.data
     stored, shape = sample.part.arrays[name], sample.arrays[name].shape
+    if meaning_of(name) == "labels":
+        return refusal
     if declared := declared_for(name, [side.description for side in sides]):
         side, spec = sides[declared[0]], declared[1]
         wanted = spec.shape or ()

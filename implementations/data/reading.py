@@ -34,8 +34,8 @@ def open_data(given: Any) -> Data:
     arrays = {name: Stored.of(as_numpy(value)) for name, value in found.items()}
     if not any(stored.holds_numbers for stored in arrays.values()):
         raise UsageError(
-            f"The data is a {type(given).__name__} without an array of numbers. Give a path, an array, a tuple or dict "
-            "of arrays, or an iterable of such batches."
+            f"The data ({type(given).__name__}) holds no numbers. Give an array of numbers, a tuple or dict of arrays, "
+            "an iterable of such batches, or a path."
         )
     return Data(_IN_PYTHON, (Part(_IN_PYTHON, arrays),), structure=structure)
 
