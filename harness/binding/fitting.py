@@ -75,7 +75,8 @@ def _worded(refusal: UsageError, sample: Sample, sides: Sequence[Side]) -> Usage
     stored, shape = sample.part.arrays[name], sample.arrays[name].shape
     if meaning_of(name) == "labels":
         return refusal
-    if declared := declared_for(name, [side.description for side in sides]):
+    declared = declared_for(name, [side.description for side in sides])
+    if declared and (data.arguments or shape != stored.shape):
         side, spec = sides[declared[0]], declared[1]
         wanted = spec.shape or ()
         fixed = [
