@@ -243,21 +243,27 @@ def only_size(trial: ModelTrial, side: int) -> tuple[Cause, dict[str, int]] | No
         share = 0.1 if trial.judged.precision else 1e-3
         return bool(a) and all(_is_near(array, b.get(name), share) for name, array in a.items())
 
+    def around(name: str, size: int, *offsets: int) -> list[int]:
+        """The sizes at those distances that the sides say they take."""
+        return [n for n in (size + offset for offset in offsets) if n > 0 and trial.limits.size(name, n) == n]
+
     pins = {}
     for name, candidates in (("steps", range(2, 129)), ("batch", range(1, 65))):
         own = getattr(example, name)
         if name in trial.space.pins or (name == "steps" and trial.callings[side].frame):
             continue
-        if are_near(**{name: own + 1}) and status(**{name: own + 1}) == status(**{name: own + 2}) == "agreed":
+        step = trial.limits.multiple.get(name, 1)
+        nearby = around(name, own, step, 2 * step, -step, -2 * step)[:2]
+        if all(are_near(**{name: n}) and status(**{name: n}) == "agreed" for n in nearby):
             continue
         # A long example is slow at every batch size, and its batch was seldom large.
         longest = 128 if name == "steps" else 4096 // example.steps
         tried = [own, *(n for n in candidates if n <= longest and trial.limits.size(name, n) == n)]
         near = (n for n in tried if n > (name == "steps") and are_near(**{name: n}))
         size = next((n for n in itertools.islice(near, 3) if status(**{name: n}) == "agreed"), None)
-        around = [] if size is None else [status(**{name: n}) for n in (size - 1, size + 1, size + 2) if n > 0]
+        others = [] if size is None else [status(**{name: n}) for n in around(name, size, -step, step, 2 * step)]
         # Many faults vanish at a size of 1, so that counts only if other sizes are refused.
-        if size and "agreed" not in around and (size > 1 or "faulted" in around):
+        if size and "agreed" not in others and (size > 1 or "faulted" in others):
             pins[name], example = size, trial.space.fit(example, **{name: size})
     return (fixed_size(trial, side, pins), pins) if pins else None
 

@@ -51,6 +51,8 @@ def misordered(trial: ModelTrial, tally: Tally) -> Iterator[Suspect]:
 def exchanged_axes(others: Callable[[], list[ModelTrial]], trial: ModelTrial, tally: Tally) -> Iterator[Suspect]:
     """`others` are the same models, with the steps and the batch exchanged for one."""
     # Across frames, an exchange of the axes only makes a side forget each step.
+    if trial.callings[1].frame == 1:
+        return
     for other in (one for one in others() if not any(calling.frame for calling in one.callings)):
         summary = "takes its steps and its batch in the other order: it agrees once those axes are exchanged"
         cause = cause_of(trial, 1, "axes-swapped", value="swapped", summary=summary)

@@ -7,9 +7,7 @@ def _is_program(sample: Sample) -> bool:
     return sample.head[4:6] == b"ET" and sample.head[6:8].isdigit()
 
 
-_ADVICE = {
-    "fixed-size": "to_edge fixes the sizes of nn.LSTM and nn.GRU: write the cell's equations out, or export fixed sizes"
-}
+_ADVICE = {"fixed-size": "export it without dynamic_shapes, since to_edge fixes the sizes of nn.LSTM and nn.GRU"}
 FRAMEWORK = Framework(
     "ExecuTorch",
     extras={"executorch": "executorch"},

@@ -357,3 +357,15 @@ def test_a_crash_costs_one_case():
     section = compare(export(made("classifier"), "a.onnx"), "model.py:crashing", cases=10).sections[0]
     assert (section.verdict, section.faulted, [fault.kind for fault in section.faults]) == ("error", 1, ["crashed"])
     assert section.agreed >= 9
+
+
+@pytest.mark.thorough
+def test_a_frame_of_one_step_and_one_row_that_forgets_has_no_swapped_axes():
+    def one_frame(wiring=None):
+        entry = made("streaming", wiring)
+        entry.inputs = {name: value[:1, :1] for name, value in entry.inputs.items()}
+        return entry
+
+    forgetful = export(one_frame(lambda n, x, h, c: zoo.streaming(n, x, 0 * h, 0 * c)), "b.onnx", free=False)
+    result = compare(one_frame().model, forgetful, data=one_frame().inputs, cases=10)
+    assert [cause.id for cause in result.causes] == ["initial-state-ignored"]

@@ -144,3 +144,18 @@ def test_a_side_that_stays_on_the_cpu_is_never_equivalent_and_each_worker_gets_i
     seen = [json.loads(path.read_text()) for path in Path().glob("environment-*.json")]
     names = "CUDA_VISIBLE_DEVICES", "JAX_PLATFORMS", "XLA_PYTHON_CLIENT_PREALLOCATE", "TF_FORCE_GPU_ALLOW_GROWTH"
     assert {tuple(map(one.get, names)) for one in seen} == {("-1", "cpu", None, None), (None, None, "false", "true")}
+
+
+@pytest.mark.thorough
+def test_a_keras_model_reports_the_gpu_that_its_backend_took(monkeypatch):
+    import keras
+    import tensorflow as tf
+
+    from rnnparity.implementations.frameworks.keras.program import from_object
+
+    program = from_object(keras.Sequential([keras.Input((None, 3)), keras.layers.GRU(4)]), True)
+    assert (program.about()["device"], program.describe().precision) == ("cpu", "")
+    details = {"device_name": "Pretend GPU", "compute_capability": (9, 0)}
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["first"])
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda device: details)
+    assert (program.about()["device"], program.describe().precision) == ("Pretend GPU", "tf32")
