@@ -88,7 +88,7 @@ def pinned():
         times = seconds(
             lambda: run(COMMAND, "compare", *ours), lambda: run(sys.executable, script, file.name), repeats=1
         )
-    report("`compare torch`, 100 LSTM cases with hidden=512 / the plain script", *times, 1)
+    report("`compare torch`, 100 LSTM cases with hidden=512 / the plain script", *times, 0.8)
 
 
 def faulty():
