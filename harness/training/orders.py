@@ -1,4 +1,4 @@
-"""Layers of one kind and size are paired in their order of use. Parallel branches have none, so others are tried."""
+"""Where only a run can say how the layers pair: like layers in parallel branches, and the gates of a written cell."""
 
 import itertools
 from collections.abc import Iterator
@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...implementations.weights.pairing import pair_layers
 from ...implementations.weights.record import WeightedLayer
+from ...implementations.weights.written_cells import with_written_cells
 from .findings import Outcome
 from .learners import Failed
 from .pair import Pair
@@ -17,12 +19,15 @@ _MOST_ORDERS = 12
 
 def in_the_best_order(pair: Pair) -> Pair:
     """That in which the outputs agree; and of several such, that in which each output meets its own labels."""
-    orders = list(itertools.islice(_orders(pair.b.setup.layers), _MOST_ORDERS))
-    if len(orders) == 1 or not pair.mapping.complete:
-        return pair
+    if pair.mapping.complete:
+        orders = itertools.islice(_orders(pair.b.setup.layers), 1, _MOST_ORDERS)
+        candidates = [pair, *(replace(pair, chosen=pair_layers(pair.a.setup.layers, order)) for order in orders)]
+        if len(candidates) == 1:
+            return pair
+    else:
+        candidates = [replace(pair, chosen=mapping) for mapping in with_written_cells(pair.mapping)]
     best, best_merit = pair, (False, False, True)
-    for k, order in enumerate(orders):
-        candidate = replace(pair, order=order) if k else pair
+    for candidate in candidates:
         try:
             with np.errstate(all="ignore"):
                 merit = _merit(candidate)

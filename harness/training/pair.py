@@ -11,7 +11,6 @@ from ...cases.dtypes import Array
 from ...implementations.training.record import Course, Loss, Mending, Named
 from ...implementations.weights.mapping import WeightMapping
 from ...implementations.weights.pairing import pair_layers
-from ...implementations.weights.record import WeightedLayer
 from ..settings import Settings
 from . import weights
 from .activations import activation_of
@@ -41,7 +40,7 @@ class Pair:
     b: Learner
     steps: int
     settings: Settings
-    order: tuple[WeightedLayer, ...] = ()  # of B's layers, if it is not that of their use
+    chosen: WeightMapping | None = None  # in place of that by the order of use
     forward_agrees: bool = field(default=False, init=False)  # once its causes are undone
     _counted: dict[int, Named] = field(default_factory=dict, init=False)
 
@@ -51,7 +50,7 @@ class Pair:
 
     @functools.cached_property
     def mapping(self) -> WeightMapping:
-        return pair_layers(self.a.setup.layers, self.order or self.b.setup.layers)
+        return self.chosen or pair_layers(self.a.setup.layers, self.b.setup.layers)
 
     def need_mapping(self) -> None:
         if not self.mapping.complete:

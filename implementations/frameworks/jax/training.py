@@ -126,7 +126,7 @@ class FlaxTrainee(Trainee):
             return self._call(True, dict(zip(names, values)), _listed(inputs), lambda _, x: x * next(marks))
 
         jax.eval_shape(lambda: self._call(True, self.start, _listed(inputs), noting))
-        values = [*self.start.values(), *(np.float32(1) for _ in dropouts)]
+        values = [*self.start.values(), *(np.ones((), np.float32) for _ in dropouts)]
         uses = jaxprs.first_uses(Traced(forward, values, wide=False).jaxpr)
         noise, last = [], frozenset[str]()
         for place in uses:

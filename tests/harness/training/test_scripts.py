@@ -11,6 +11,7 @@ from rnnparity.implementations.conventions.catalogue import GROUPS
 
 pytestmark = pytest.mark.xdist_group("training")
 KERAS, TORCH = Recipe("fit"), Recipe("loader", logits=True)
+WIDER = [("nn.Linear(12,", "nn.Linear(24,"), ("nn.LSTM(10, 12,", "nn.LSTM(10, 24,")]
 STEP = "        loss.backward()\n        optimizer.step()\n"
 
 
@@ -63,14 +64,17 @@ def test_an_allowed_cause_excuses_only_itself(pair):
 
 
 def test_models_that_cannot_be_paired_are_listed_and_never_pass(pair):
-    wider = [("nn.Linear(12,", "nn.Linear(24,"), ("nn.LSTM(10, 12,", "nn.LSTM(10, 24,")]
-    result = compare_training(*pair(TORCH, TORCH, wider))
+    result = compare_training(*pair(TORCH, TORCH, WIDER))
     assert result.verdict == "inconclusive"
     assert any("lstm 10→12" in line and "lstm 10→24" in line for line in result.layers)
     compared = [stage.name for stage in result.stages if stage.verdict == "equivalent"]
     assert compared == ["data", "noise", "loss"]
+
+
+@pytest.mark.thorough
+def test_faults_are_still_named_in_models_that_cannot_be_paired(pair):
     faulty = replace(TORCH, reduction="sum", mistakes=frozenset({"axes swapped"}))
-    assert named(compare_training(*pair(TORCH, faulty, wider))) == ["axes-swapped", "loss-reduction"]
+    assert named(compare_training(*pair(TORCH, faulty, WIDER))) == ["axes-swapped", "loss-reduction"]
 
 
 IN_HALVES = [
@@ -105,6 +109,11 @@ PADDED_BY_BATCH = [
     ("        optimizer.zero_grad()", "        xb = xb[:, : nb.max()]\n        optimizer.zero_grad()"),
     ("16, True)", "3, True)"),
 ]
+WRITTEN_CELL = [
+    ("nn.RNNCell(10, 12)", "nn.ModuleDict({'ih': nn.Linear(10, 12), 'weight_hh': nn.Linear(12, 12, bias=False)})"),
+    ("state = None", "state = x.new_zeros(len(x), 12)"),
+    ("self.rnn(step, state)", "(self.rnn['ih'](step) + self.rnn['weight_hh'](state)).tanh()"),
+]
 MASKED = {"masked": True, "lengths_given": True}
 # Each has two recipes, the edits of the port and of the original, and the causes.
 WRITTEN = {
@@ -113,6 +122,13 @@ WRITTEN = {
         KERAS,
         TORCH,
         [("        h = torch.cat([h[:, -1, :12], h[:, 0, 12:]], -1)\n", ""), ("out = net(xb)", "out = net(xb)[:, -1]")],
+        [],
+        [],
+    ),
+    "a cell written out": (
+        replace(KERAS, cell="SimpleRNN"),
+        replace(TORCH, cell="SimpleRNN", cell_loop=True),
+        WRITTEN_CELL,
         [],
         [],
     ),

@@ -151,6 +151,8 @@ class TapeSpy:
             return apply(optimizer, grads_and_vars, *others, **options)
         names = {id(variable): name for name, variable in self._trainee.variables.items()}
         given = {names[id(one)]: gradient for gradient, one in grads_and_vars if id(one) in names}
+        # One that the loss does not reach is the gradients stage's to name.
+        cut_off = {name for name in given if id(self._trainee.variables[name]) not in self._reached}
         given = {name: gradient for name, gradient in given.items() if gradient is not None}
         if self._optimizer not in (None, optimizer):
             if self._applied.isdisjoint(given):
@@ -158,7 +160,7 @@ class TapeSpy:
             self._restarts = True
         self._optimizer = optimizer
         self._trainee.optimizer = self._trainee.optimizer or inner(optimizer)
-        self._applied |= given.keys()
+        self._applied |= given.keys() | cut_off
         seen = _arrays(given) if self._watch.is_probing else {}
         self._watch.at_update(rate_of(inner(optimizer), self._watch.updates), seen)
         return getattr(optimizer, "_iterations", optimizer.iterations).assign_add(1)
