@@ -121,7 +121,7 @@ def fingerprints(batches: list[Array]) -> Array:
 
 def find(prints: Array, among: Array) -> Array:
     """For each fingerprint, the index of one that is the same up to rounding, or -1. The same one for equal ones."""
-    _, order = np.unique(among[:, 0].astype(np.float32), return_index=True)
+    _, order = np.unique(among[:, :2].astype(np.float32), axis=0, return_index=True)
     nearest = np.searchsorted(among[order, 0], prints[:, 0])
     found = np.full(len(prints), -1)
     for offset in range(-_NEIGHBOURS, _NEIGHBOURS):

@@ -24,17 +24,17 @@ def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
     setattr(owner, name, wrapper)
 
 
-def on_import(module: str, then: Callable[[Any], object]) -> None:
+def on_import(module: str, then: Callable[[Any], object], before: Callable[[], object] = object) -> None:
     """It is left to the script to import it, since a script may first choose a backend or a device."""
     if module in sys.modules:
         then(sys.modules[module])
     else:
-        sys.meta_path.insert(0, _Finder(module, then))
+        sys.meta_path.insert(0, _Finder(module, then, before))
 
 
 class _Finder(importlib.abc.MetaPathFinder):
-    def __init__(self, module: str, then: Callable[[Any], object]) -> None:
-        self._module, self._then = module, then
+    def __init__(self, module: str, then: Callable[[Any], object], before: Callable[[], object]) -> None:
+        self._module, self._then, self._before = module, then, before
         self._searching = False
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
@@ -50,6 +50,7 @@ class _Finder(importlib.abc.MetaPathFinder):
         return spec
 
     def _execute(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
+        self._before()
         execute(module)
         if module.__name__ == self._module and self in sys.meta_path:
             sys.meta_path.remove(self)

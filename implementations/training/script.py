@@ -2,7 +2,6 @@
 
 import functools
 import os
-import random
 import sys
 import traceback
 import types
@@ -10,14 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
-
 from ...cases.errors import Unavailable, UsageError
 from ..adapter import load
 from . import places
 from .patching import on_import
 from .record import CannotWatch, Mending
 from .scratch import confine
+from .seeds import seed_unseeded
 from .trainee import Trainee
 from .watch import PROBED, Stop, Watch
 
@@ -88,9 +86,7 @@ class Script:
 
     def _execute(self) -> None:
         os.environ.update(_ENVIRONMENT)
-        # A script that makes up its data without a seed then makes the same as the other.
-        random.seed(0)
-        np.random.seed(0)
+        seed_unseeded()
         sys.dont_write_bytecode = True
         sys.argv = [str(self.path), *self.arguments]
         sys.path.insert(0, str(self.path.resolve().parent))

@@ -37,7 +37,7 @@ def differences(pair: Pair, outcome: Outcome) -> Iterator[tuple[str, str]]:
         yield f"has {name}={rates[1]:g}, where A has {rates[0]:g}", f"set {name}={rates[0]:g}"
         return
     summary = f"has another schedule: at update {update + 1:,} its rate is {rates[1]:.4g}, and A's {rates[0]:.4g}"
-    last = min(ends[0], max(update for update in a.rates if update < FOREVER))
+    last = min(*ends, max(update for update in a.rates if update < FOREVER))
     course = f"A's goes from {a.rates[0]:.4g} to {a.rate_at(last):.4g} in {last + 1:,} updates"
     if len({*a.rates.values()}) == 1:
         yield summary, f"keep {name}={rates[0]:g} throughout"

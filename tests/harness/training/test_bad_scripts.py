@@ -92,6 +92,15 @@ def test_a_script_sees_its_own_changes_and_leaves_none(cli, owned):
     assert contents(owned) == before
 
 
+@pytest.mark.thorough
+def test_importing_keras_leaves_made_up_data_as_it_would_be_without(cli, tmp_path):
+    drawn = []
+    for imports in ("", "import keras"):
+        (tmp_path / "train.py").write_text(f"import numpy\n{imports}\nraise ValueError(numpy.random.rand())")
+        drawn.append(cli("training", "train.py", "train.py").stderr)
+    assert drawn[0] == drawn[1] and "ValueError: 0." in drawn[0]
+
+
 def test_ctrl_c_leaves_nothing_changed_and_no_scratch_folder(owned, tmp_path_factory):
     (owned / "train.py").write_text(WRITER + "open('ready', 'w').close()\nimport time; time.sleep(60)")
     before, scratch = contents(owned), tmp_path_factory.mktemp("scratch")

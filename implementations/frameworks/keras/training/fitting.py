@@ -87,12 +87,11 @@ def from_fit(keras: Any, model: Any, given: dict[str, Any]) -> KerasTrainee:
     passes = getattr(inner(model.optimizer), "gradient_accumulation_steps", None) or 1
     per_epoch = given["steps_per_epoch"] or per_epoch
     callbacks = list(given["callbacks"] or ())
-    updates = None
-    if per_epoch and not _may_run_otherwise(keras, callbacks):
-        updates = (given["epochs"] - given["initial_epoch"]) * per_epoch // passes
+    planned = per_epoch and (given["epochs"] - given["initial_epoch"]) * per_epoch // passes
+    updates = None if _may_run_otherwise(keras, callbacks) else planned
     trainee = compiled_trainee(keras, model, example, given["class_weight"])
     updating = _with_callbacks(
-        keras, replace(updating_of(trainee, updates), gain=1 / passes), callbacks, per_epoch, given
+        keras, replace(updating_of(trainee, planned), gain=1 / passes), callbacks, per_epoch, given
     )
     stateful = any(getattr(layer, "stateful", False) for layer in model._flatten_layers())
     setup = trainee.described(replace(batching, passes=passes, updates=updates, carries_state=stateful), updating)

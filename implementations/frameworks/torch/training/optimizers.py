@@ -24,7 +24,7 @@ _SETTINGS = {
     "lr_decay": "lr_decay",
     "maximize": "maximize",
 }
-_MOST_STEPS = 20_000  # of a scheduler that is run ahead
+_MOST_STEPS, _MOST_EPOCHS = 20_000, 200  # of a scheduler that is run ahead
 
 
 def main_group(optimizers: list[Any]) -> dict[str, Any]:
@@ -92,9 +92,11 @@ def made_from(updating: Updating, parameters: Mapping[str, Any]) -> list[tuple[A
 def rates_ahead(scheduler: Any, group: Mapping[str, Any], updates: int, period: int) -> dict[int, float]:
     """After the given number of updates, for a scheduler that steps once in each period."""
     rates, stepped = {}, scheduler.last_epoch
+    # Past its T_max, where training usually ends, a cosine schedule rises again.
+    last = min(getattr(scheduler, "T_max", _MOST_STEPS), _MOST_STEPS if period == 1 else _MOST_EPOCHS)
     with contextlib.suppress(ValueError):  # OneCycleLR refuses to go past its end
         for update in MOMENTS:
-            if update < updates or update // period > _MOST_STEPS:
+            if update < updates or update // period > last:
                 continue
             for _ in range(update // period - stepped):
                 scheduler.step()
