@@ -53,7 +53,7 @@ def test_a_fault_in_the_runtime_is_a_difference_and_its_layers_never_run_elsewhe
     [("import not_there", "failed to load"), ("RUNTIME = 1", "a ProgramFormat"), (EXAMPLE, "has no Tensorrt")],
     ids=["broken", "no record", "no TensorRT"],
 )
-@pytest.mark.sampled(3)
+@pytest.mark.thorough
 def test_a_plug_in_that_cannot_run_says_why_and_harms_no_other(installed, source, message):
     done = installed(source, "m.onnx", "tensorrt:m.onnx")
     assert done.returncode == 3 and message in done.stdout

@@ -64,6 +64,7 @@ def test_functions_stay_functions():
     assert onnx.load("out.onnx") == onnx.load("a.onnx")
 
 
+@pytest.mark.thorough
 def test_an_edit_inside_a_function_reaches_only_the_call_that_needs_it():
     repair(two_grus("a.onnx", resets=(0, 1)), two_grus("b.onnx", resets=(0, 0)), "out.onnx")
     before, after = onnx.load("b.onnx"), onnx.load("out.onnx")
@@ -107,6 +108,7 @@ def test_a_checkpoint_keeps_its_format_and_its_devices(monkeypatch):
     assert (places, zipfile.is_zipfile("out.pt")) == ({"cuda:1"}, False)
 
 
+@pytest.mark.thorough
 def test_a_closed_terminal_leaves_no_draft():
     two_grus("a.onnx"), two_grus("b.onnx", swapped=True)
     child = subprocess.Popen([COMMAND, "repair", "a.onnx", "b.onnx", "out.onnx"], stderr=subprocess.PIPE, text=True)
