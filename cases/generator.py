@@ -27,14 +27,16 @@ _LONG = Case(steps=260, batch=2, input=2, hidden=3, regime="memory")
 _BARE = Case(steps=3, batch=2, input=1, hidden=1, bias=False, state=False)
 _UNKIND: tuple[tuple[Case, dict[str, object]], ...] = (
     (_RAGGED, {}),
-    (_SQUARE, {"twice": True}),
+    (_SQUARE, {"twice": True}),  # with T = B, swapped axes raise nothing
     (_DEEP, {"padding": "garbage"}),
     (_WIDE, {}),
-    (_LONG, {}),
+    (_LONG, {}),  # the cell state passes the usual clips, and comes back
     (_BARE, {}),
+    # Projected outputs pass a clip such as TF1's proj_clip=3.
     (_RAGGED, {"regime": "saturated", "lengths": (4, 2, 3), "proj": 3, "padded": "left"}),
     (_SQUARE, {"regime": "tiny"}),
-    (_RAGGED, {"regime": "sparse", "padded": "middle"}),
+    (_RAGGED, {"regime": "sparse", "padded": "middle"}),  # a mask made from the values takes real zeros for padding
+    # exp(a) / (1 + exp(a)) is NaN here, as is the autograd of 1 / (1 + exp(-a)); and a clip of the gradients shows.
     (_SQUARE, {"regime": "spiky"}),
     (_SQUARE, {"regime": "memory", "proj": 5}),
     (_SQUARE, {"regime": "saturated"}),
