@@ -43,7 +43,7 @@ def _edge(section, edge):
 
 
 def differences_page(matrix):
-    rows = []
+    alike = {}
     for side in matrix["sides"]:
         sections = [square["section"] for square in matrix["squares"] if square["side"] == side["name"]]
         columns = []
@@ -55,7 +55,9 @@ def differences_page(matrix):
                 text if len(cells) == 1 else f"{', '.join(where)}: {text}" for text, where in cells.items() if text
             ]
             columns.append("<br>".join(texts))
-        rows.append((f"`{side['name']}`", columns[0] or "none", *columns[1:]))
+        said = (column.replace(f"{side['name']} raised", "raises") for column in columns[1:])
+        alike.setdefault((columns[0] or "none", *said), []).append(f"`{side['name']}`")
+    rows = [(", ".join(names), *said) for said, names in alike.items()]
     versions = dict(sorted(version for side in matrix["sides"] for version in side["versions"].items()))
     return f"""# How the frameworks differ
 

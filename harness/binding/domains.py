@@ -177,13 +177,14 @@ def domain_of(data: Array, one: ModelInput) -> Domain:
     filled = rows[np.isfinite(rows).all(axis=tuple(range(1, rows.ndim))) & rows.any(axis=tuple(range(1, rows.ndim)))]
     has_ranges = len(filled) >= _ROWS_FOR_RANGES and not any(isinstance(n, str) for n in one.axes.rest(one.shape))
     has_features = data.ndim > 1 and one.shape[-1] not in (STEPS, BATCH) and data.shape[-1] > 1
+    unit_length = has_features and bool(filled.size) and np.allclose(np.linalg.norm(filled, axis=-1), 1, 0, 0.02)
     return Domain(
         filled.min(axis=0) if has_ranges else low,
         filled.max(axis=0) if has_ranges else high,
         sign=int(low >= 0) - int(high <= 0),
         at_most_one=bool(low >= 0 and high <= 1),
-        zeros=bool(low <= 0 <= high),
+        zeros=len(filled) < len(rows) if unit_length and low < 0 else bool(low <= 0 <= high),
         whole=not (finite % 1).any(),
-        unit_length=has_features and bool(filled.size) and np.allclose(np.linalg.norm(filled, axis=-1), 1, 0, 0.02),
+        unit_length=unit_length,
         one_hot=has_features and _is_one_hot(rows),
     )

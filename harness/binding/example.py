@@ -18,7 +18,6 @@ from ...implementations.programs.program import Description, TensorSpec
 from ...implementations.programs.trees import Path
 from ..sides.side import Side
 from .arguments import Specs, fillings
-from .names import hint
 from .probe import GIVE_DATA, Obstacle, Probe
 from .shapes import BAKED, LIKELY, Sizes, cuts, fillings_of, guesses
 from .slots import Slot, pair_inputs, with_data
@@ -72,20 +71,9 @@ def find_example(sides: Sequence[Side], given: Given) -> Example | Obstacle:
         return Obstacle(f"Nothing says what the inputs of {sides[0].label} look like. {GIVE_DATA}")
     probe, values = rejected[0]
     if given.arrays:
-        likely = _out_of_range(values, sides[0].description.tables) or _declared(sides)
-        raise UsageError(f"{probe.complaint(values)} {likely}Check the arrays in --data.")
+        raise UsageError(f"{probe.complaint(values)} {_declared(sides)}Check the arrays in --data.")
     others = f" It rejected {len(rejected) - 1:,} other examples too." if rejected[1:] else ""
     return Obstacle(f"{probe.complaint(values)}{others} {GIVE_DATA}")
-
-
-def _out_of_range(values: Outputs, tables: Sequence[int]) -> str:
-    longest = max((size for array in values.values() for size in array.shape[:2] if array.ndim > 1), default=0)
-    for name, array in values.items():
-        if hint(name) == "lengths" and longest and (wrong := array[(array < 1) | (array > longest)]).size:
-            return f"{name} holds {wrong[0]}, and lengths run from 1 to {longest} (the steps). "
-        if not hint(name) and array.dtype.kind in "iu" and tables and array.max(initial=0) >= max(tables):
-            return f"{name} holds the id {array.max()}, and the model's largest table has {max(tables)} rows. "
-    return ""
 
 
 def _declared(sides: Sequence[Side]) -> str:
