@@ -36,6 +36,7 @@ from rnnparity.implementations import registry
 from rnnparity.implementations.reference import evaluate
 
 COMMAND = str(Path(sys.executable).with_name("rnnparity"))
+MODELS = Path(__file__).with_name("timed_models.py")
 # Runs the command line, and at its end prints the peak memory of that process alone.
 MEASURED = (
     "import atexit; from rnnparity.harness.cli import main\n"
@@ -184,7 +185,7 @@ def streaming():
         np.savez(f"{scratch}/frames.npz", *frames)
         script = Path(__file__).with_name("plain_streaming.py"), folder, f"{scratch}/frames.npz"
         times = seconds(lambda: run(COMMAND, "compare", *sides), lambda: run(sys.executable, *script))
-    report(f"DTLN, ONNX against TFLite / a plain script on the same {sum(map(len, frames)):,} frames", *times, 3)
+    report(f"DTLN, ONNX against TFLite / a plain script on the same {sum(map(len, frames)):,} frames", *times, 2)
 
     short, long = (whole_tree("compare", *sides, "--cases", 10, "--pin", f"steps={steps}") for steps in (300, 3000))
     report("the same on 3,000 steps / on 300, time", long[0], short[0], 10)
@@ -262,6 +263,30 @@ def impact():
     report("the same on 100,000 examples / on 10,000, peak memory", peaks[1], peaks[0], 1.2, "MB")
 
 
+def on_data():
+    """A torch classifier against its export, on the same sizes as `impact`."""
+    script, ours = Path(__file__).with_name("plain_compare.py"), ("compare", f"{MODELS}:classifier", "m.onnx")
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        run(sys.executable, MODELS)
+        for count in (10_000, 100_000):
+            np.savez("d.npz", x=np.random.default_rng(0).standard_normal((count, 50, 16), np.float32))
+            jobs = partial(run, COMMAND, *ours, "--data", "d.npz"), partial(run, sys.executable, script)
+            report(f"`compare --data` on {count:,} examples / a plain script", *seconds(*jobs, repeats=1), 1.5)
+
+
+def broken():
+    """A two-layer enhancer on one second of audio."""
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        run(sys.executable, MODELS)
+        commands = [
+            (COMMAND, "compare", f"{MODELS}:enhancer", f"{name}.onnx", "--data", "second.npz")
+            for name in ("right", "attribute", "activation")
+        ]
+        right, *wrong = seconds(*(partial(subprocess.run, one, capture_output=True) for one in commands), repeats=1)
+    for what, taken in zip(("a wrong attribute", "an unexplained fault"), wrong):
+        report(f"a whole model with {what} / the right one", taken, right, 3)
+
+
 def recognition():
     """Of right cells in random styles."""
     styles = [draw_style(np.random.RandomState(seed)) for seed in range(200)]
@@ -294,7 +319,7 @@ def matrix():
 
 if __name__ == "__main__":
     jobs = start, recognition, plain, pinned, faulty, frameworks, files
-    jobs += reference, polygraphy, scaling, streaming, large, impact, matrix
+    jobs += reference, polygraphy, scaling, streaming, large, broken, on_data, impact, matrix
     benchmarks = {job.__name__: job for job in jobs}
     print("| what | rnnparity | yardstick | ratio | aim |")
     for name in sys.argv[1:] or benchmarks:

@@ -256,6 +256,8 @@ def only_size(trial: ModelTrial, side: int) -> tuple[Cause, dict[str, int]] | No
         nearby = around(name, own, step, 2 * step, -step, -2 * step)[:2]
         if all(are_near(**{name: n}) and status(**{name: n}) == "agreed" for n in nearby):
             continue
+        if _ignores_size(trial, side, name) and "faulted" not in (status(**{name: n}) for n in nearby):
+            continue
         # A long example is slow at every batch size, and its batch was seldom large.
         longest = 128 if name == "steps" else 4096 // example.steps
         tried = [own, *(n for n in candidates if n <= longest and trial.limits.size(name, n) == n)]
@@ -266,6 +268,14 @@ def only_size(trial: ModelTrial, side: int) -> tuple[Cause, dict[str, int]] | No
         if size and "agreed" not in others and (size > 1 or "faulted" in others):
             pins[name], example = size, trial.space.fit(example, **{name: size})
     return (fixed_size(trial, side, pins), pins) if pins else None
+
+
+def _ignores_size(trial: ModelTrial, side: int, name: str) -> bool:
+    """Whether its rows stay the same alone, or its first steps without the later ones. That spares a long search."""
+    if name == "batch":
+        return bool(holds(against_itself(trial, side, "rows")))
+    has_steps = all(reading.axes.time is not None for reading in trial.callings[side].readings)
+    return has_steps and bool(holds(against_itself(trial, side, "prefix").unpadded()))
 
 
 def _is_near(a: Array, b: Array | None, share: float) -> bool:
