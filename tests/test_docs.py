@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 from generate_docs import DOCS, causes_page
 
@@ -49,10 +48,12 @@ def test_the_python_example_runs(examples):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_the_readme_shows_real_output(examples):
-    np.savez(examples["cwd"] / "x.npz", x=np.random.RandomState(0).rand(8, 20, 4))
-    ((command, *shown),) = (block.removeprefix("$ ").splitlines() for block in blocks("../README.md", "console"))
-    assert set(shown) <= set(subprocess.run(command, shell=True, **examples).stdout.splitlines())
+def test_the_readme_shows_what_the_guides_show():
+    """Their commands are run above."""
+    shown = re.findall(r"\(docs/(guides/\S+)\)\*\*\s+```console\n\$ ([^`]*)```", PAGES[0].read_text())
+    assert len(shown) == 3
+    for page, lines in shown:
+        assert [line for line in map(str.strip, lines.splitlines()) if line not in (DOCS / page).read_text()] == []
 
 
 def test_the_page_of_causes_is_current():

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ....cases.case import Case
 from ....cases.dtypes import Array
 from ....implementations.programs.precision import STEPS
 from ....implementations.programs.program import Tap
@@ -37,6 +38,17 @@ def trace(trial: ModelTrial, shown: Outcome) -> Trace:
     guide = max((0, 1), key=lambda side: (_has_layers(taps[side]), any(tap.name for tap in taps[side])))
     if _has_layers(taps[guide]):
         taps[guide] = [tap for tap in taps[guide] if tap.kind != "operator"]
+        return _along(guide, trial, taps, case)
+    # A ReLU's values are all among its input's, so only the other side's activation shows that they part there.
+    traces = [_along(side, trial, taps, case) for side in (0, 1) if any(tap.name for tap in taps[side])]
+    return min(traces, key=_share_matched, default=Trace())
+
+
+def _share_matched(traced: Trace) -> float:
+    return sum(not stage.unmatched for stage in traced.stages) / len(traced.stages) if traced.location else 2.0
+
+
+def _along(guide: int, trial: ModelTrial, taps: list[list[Tap]], case: Case) -> Trace:
     other_case = trial.space.fit(case, regime="typical", seed=(case.seed + 1) % 2**32)
     before = _joined(taps_of(trial, guide, other_case))
     steps: dict[tuple[str, str], float] = {}
