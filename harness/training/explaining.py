@@ -13,8 +13,6 @@ from ...implementations.programs.trees import Inputs
 from ...implementations.training.record import Named
 from ...reports.result import Cause, Comparison
 from ...reports.words import place
-from ..checking.run import run_check
-from ..pipeline import run_comparison
 from ..settings import Settings
 from ..sides.side import Side
 from ..workers.runner import InProcess
@@ -30,6 +28,8 @@ _NOT_OF_THE_FORWARD_STAGE = ("fixed-size", "different-weights", "backward-only")
 
 def findings_of_compare(pair: Pair, outcome: Outcome) -> list[Finding]:
     """Where it names no cause, it may still say where the two part."""
+    from ..pipeline import run_comparison  # only now, since most runs do without it
+
     sides = [_side(pair, k) for k in (0, 1)]
     try:
         result = run_comparison(sides[0], sides[1], _settings(pair))
@@ -44,6 +44,8 @@ def findings_of_compare(pair: Pair, outcome: Outcome) -> list[Finding]:
 
 def findings_of_check(pair: Pair) -> list[Finding]:
     """For models that cannot be given the same weights: what `check` finds in B, and not in A."""
+    from ..checking.run import run_check
+
     found = []
     for k in (0, 1):
         try:

@@ -1,6 +1,7 @@
 """Running a user's script as `python train.py` would."""
 
 import functools
+import gc
 import os
 import sys
 import traceback
@@ -25,6 +26,7 @@ _PACKAGES = {
     "keras": ".frameworks.keras.training",
     "tf_keras": ".frameworks.keras.training",
 }
+_RARELY = 200_000  # new objects between two collections of garbage
 _ENVIRONMENT = {"MPLBACKEND": "Agg", "TORCHDYNAMO_DISABLE": "1", "WANDB_MODE": "disabled"}
 
 
@@ -65,6 +67,8 @@ class Script:
             else:
                 spies.append(load(f"{package}.spy:Spy")(module, watch))
 
+        if whole is None:  # importing a framework makes millions of objects that never die
+            gc.set_threshold(_RARELY)
         confine(self.scratch, self.path)
         for module, package in _PACKAGES.items():
             on_import(module, functools.partial(spy_on, package))

@@ -19,7 +19,7 @@ TO_FIRST_UPDATE = """
 import os, runpy, sys
 if "import keras" in open(sys.argv[1]).read():
     import keras
-    fit, stop = keras.Model.fit, keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: os._exit(0))
+    fit, stop = keras.Model.fit, keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_, **__: os._exit(0))
     keras.Model.fit = lambda *arguments, **options: fit(*arguments, **options | {"callbacks": [stop]})
 else:
     from torch.optim.optimizer import register_optimizer_step_post_hook
