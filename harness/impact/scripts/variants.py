@@ -1,5 +1,6 @@
 """What is to be trained: A, B, and B with each cause undone that can be undone from outside."""
 
+import math
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -24,7 +25,18 @@ def variants(findings: list[Finding], b: Setup) -> list[Variant]:
     if len(mendings) > 1:
         groups.append(tuple(mendings))
     mended = [Variant(1, group, _together([one for cause in group for one in mendings[cause]])) for group in groups]
+    sizes = [finding.value for finding in findings if finding.mending and finding.mending.batch_size]
+    if len(mended) > 1 and sizes and isinstance(sizes[0], int):
+        mended[-1] = replace(mended[-1], mending=_for_its_batches(mended[-1].mending, sizes[0]))
     return [Variant(0), Variant(1), *mended]
+
+
+def _for_its_batches(mending: Mending, size: int) -> Mending:
+    """A loss that sums over batches of this size needs another factor once their size is mended too."""
+    multiple = 1 / mending.loss_factor / size
+    if not mending.batch_size or not math.isclose(multiple, round(multiple), rel_tol=1e-3):
+        return mending
+    return replace(mending, loss_factor=mending.loss_factor * size / mending.batch_size)
 
 
 def _changes(mending: Mending) -> dict[str, Any]:

@@ -44,6 +44,7 @@ UNDONE = ["both biases", "no forget bias", "never zeroed", "head left out", "inf
     [
         *({"mistakes": frozenset({mistake})} for mistake in UNDONE),
         *({"reduction": "sum"}, {"clip": ("global", 0.01)}, {"dropout": 0.6}, {"shuffle": False}, {"batch": 48}),
+        {"reduction": "sum", "batch": 48},
         {"mistakes": frozenset({"axes swapped", "never zeroed"}), "beta": 0.1},
     ],
     ids=str,
