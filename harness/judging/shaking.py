@@ -12,7 +12,7 @@ from .diff import gaps
 from .envelope import RUNS, THRESHOLD, Expectation
 
 _CLEAR = 30 * THRESHOLD  # a gap that two twins are enough to tell from rounding
-_CLOSE_CALL = 4 * THRESHOLD
+CLOSE_CALL = 4 * THRESHOLD
 _WHOLE_NUMBERS = 0.01  # an envelope that a difference of 1 is far outside
 _SMALLEST = 1e-38  # kernels may flush a smaller number to zero
 
@@ -58,15 +58,15 @@ def expect_whole(shaking: Shaking, outputs: tuple[Outputs, Outputs], own: OwnRou
         if largest <= THRESHOLD and count != 2:
             break
         # Dropout may spare an output in all of a few runs, so a noisy side gets them all.
-        if count and not shaking.noisy and largest > (_CLEAR if count == 2 else _CLOSE_CALL):
+        if count and not shaking.noisy and largest > (_CLEAR if count == 2 else CLOSE_CALL):
             break
     return expectation
 
 
-def own_rounding(shaking: Shaking, outputs: tuple[Outputs, Outputs]) -> list[Outputs]:
+def own_rounding(shaking: Shaking, outputs: tuple[Outputs, Outputs], seeds: range = range(2)) -> list[Outputs]:
     """The change in the gap when both sides' inputs are nudged. Rounding starts anew, and a wrong formula stays."""
     samples = []
-    for seed in range(2):
+    for seed in seeds:
         a, b = (shaking.run(side, Shake(seed, shaking.precision, weights=frozenset())) for side in (0, 1))
         names = [name for name, like in outputs[0].items() if _has(a, name, like) and _has(b, name, like)]
         samples.append({name: _gap(a[name], b[name]) - _gap(outputs[0][name], outputs[1][name]) for name in names})

@@ -36,7 +36,7 @@ RUNS = {
 
 
 def measure(loop, form, data, dtype, cases, seed):
-    """A kernel is held to a loop that computes in the same type, and neither can be widened."""
+    """A kernel computes everything in its type. It is held to a float32 loop, and neither can be widened."""
     name, counts = str(dtype or torch.float32).removeprefix("torch."), Counter()
     settings = Settings(data=data, seed=seed)
     sides = (compiled(loop), compiled(form, dtype)) if dtype else (loop, form)

@@ -11,12 +11,12 @@ from ....cases.models.drawing import STRETCH
 from ....cases.models.problem import ModelProblem
 from ....cases.problem import Outputs
 from ....implementations.programs.calling import FURTHER, Request
-from ....implementations.programs.precision import STEPS, Shake
+from ....implementations.programs.precision import HALF_TYPES, STEPS, Shake
 from ...workers.runner import Failure, Reply
 from ..diff import gaps
-from ..envelope import THRESHOLD, Expectation
+from ..envelope import RUNS, THRESHOLD, Expectation
 from ..outcome import Outcome
-from ..shaking import OwnRounding, Shaking, expect_whole, largest_in, own_rounding
+from ..shaking import CLOSE_CALL, OwnRounding, Shaking, expect_whole, largest_in, own_rounding
 from .trial import ModelTrial
 
 # In a float64 run, a constant that one side keeps in float32 may move an output by 2 of that type's roundoffs.
@@ -40,7 +40,14 @@ def judge_models(jobs: Iterable[tuple[ModelTrial, Case]]) -> Iterator[Outcome]:
             again = _judged(trial, replace(case, regime="typical", seed=(case.seed + 1) % 2**32), True)
             if again.status != "differed":
                 outcome = _judged(trial, case, False)
+        if outcome.status == "differed" and case.regime == "spiky" and _sums_in_half_type(trial):
+            # At a hundred times the usual inputs, float16 overflows, and a half-precision exponent has no decimals.
+            outcome = Outcome(case, outcome.problem, "chaotic")
         yield outcome
+
+
+def _sums_in_half_type(trial: ModelTrial) -> bool:
+    return trial.judged.precision in HALF_TYPES and trial.judged.rounded_weights is None
 
 
 def _is_for_gradients(case: Case) -> bool:
@@ -195,9 +202,15 @@ def _expected(
     for name, gap in gaps(outputs[1], expectation).items():
         if gap > THRESHOLD and not np.abs(outputs[0][name] - 1.0 * outputs[1][name]).max() <= THRESHOLD * limits[name]:
             return expectation
-    if losses is None and shaking.has_values:
-        losses = own_rounding(shaking, outputs)
-    return expect_whole(shaking, outputs, OwnRounding(losses or [], limits))
+    if losses is not None or not shaking.has_values:
+        return expect_whole(shaking, outputs, OwnRounding(losses or [], limits))
+    losses = own_rounding(shaking, outputs)
+    expectation = expect_whole(shaking, outputs, OwnRounding(losses, limits))
+    if THRESHOLD < max(gaps(outputs[1], expectation).values(), default=0.0) < CLOSE_CALL:
+        # Where a few values carry all the loss, two samples may both miss it.
+        losses += own_rounding(shaking, outputs, range(2, RUNS))
+        return expect_whole(shaking, outputs, OwnRounding(losses, limits))
+    return expectation
 
 
 def _agree(outputs: tuple[Outputs, Outputs], expectation: Expectation) -> bool:
@@ -210,8 +223,6 @@ def _most_loss(
     steps = min(case.steps, _STEPS_THAT_COUNT) if "steps" in trial.space.pins else case.steps
     unit = STEPS[shaking.dtype if shaking.only is not None else shaking.precision or shaking.dtype]
     share = _LOSS_PER_STEP * steps * unit * STRETCH.get(case.regime, 1.0)
-    if unit > STEPS["float32"]:
-        share = 0.0  # a half type's envelope is wide enough
     steepest = max((largest_in(array) for name, array in outputs.items() if name.startswith("d_")), default=0.0)
     limits = {}
     for name, array in outputs.items():
