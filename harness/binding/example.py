@@ -15,6 +15,7 @@ from ...implementations.data.trees import Structure
 from ...implementations.programs.calling import Calling, Feed, Variant
 from ...implementations.programs.precision import HALF_TYPES
 from ...implementations.programs.program import Description, TensorSpec
+from ...implementations.programs.python import unnamed
 from ...implementations.programs.trees import Path
 from ..sides.side import Side
 from .arguments import Specs, fillings
@@ -130,6 +131,9 @@ def _ways_to_fill(sides: Sequence[Description], k: int, given: Given) -> Iterato
     if other.has_signature:
         from_other = fillings(specs, [spec.name for spec in other.inputs], True)
         ways.insert(len(names) >= len(other.inputs), from_other)
+    several = names or [spec.name for spec in other.inputs if not spec.optional]
+    if specs and specs[0].repeats and len(several) > 1:
+        ways.insert(0, iter([tuple(TensorSpec(unnamed(place), known_as=name) for place, name in enumerate(several))]))
     seen = set()
     for way in itertools.chain(*ways, [specs]):
         if way not in seen:

@@ -63,11 +63,13 @@ def expect_whole(shaking: Shaking, outputs: tuple[Outputs, Outputs], own: OwnRou
     return expectation
 
 
-def own_rounding(shaking: Shaking, outputs: tuple[Outputs, Outputs], seeds: range = range(2)) -> list[Outputs]:
+def own_rounding(
+    shaking: Shaking, outputs: tuple[Outputs, Outputs], seeds: range = range(2), times: int = 1
+) -> list[Outputs]:
     """The change in the gap when both sides' inputs are nudged. Rounding starts anew, and a wrong formula stays."""
     samples = []
     for seed in seeds:
-        a, b = (shaking.run(side, Shake(seed, shaking.precision, weights=frozenset())) for side in (0, 1))
+        a, b = (shaking.run(side, Shake(seed, shaking.precision, weights=frozenset(), times=times)) for side in (0, 1))
         names = [name for name, like in outputs[0].items() if _has(a, name, like) and _has(b, name, like)]
         samples.append({name: _gap(a[name], b[name]) - _gap(outputs[0][name], outputs[1][name]) for name in names})
     return samples

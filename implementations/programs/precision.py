@@ -21,10 +21,11 @@ class Shake:
     precision: str = ""
     inputs: bool = True
     weights: frozenset[str] | None = None  # if only some are shaken, or none
+    times: int = 1  # so many roundings at once
 
     @property
     def size(self) -> float:
-        return STEPS[self.precision] if self.precision else SHAKE
+        return self.times * (STEPS[self.precision] if self.precision else SHAKE)
 
     def __call__(self, array: Array, stream: np.random.Generator) -> Array:
         """Whole numbers stay: they are shapes, exponents and masks, and are stored exactly."""

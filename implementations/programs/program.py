@@ -28,6 +28,7 @@ class TensorSpec:
     optional: bool = False
     vocabulary: int = 0  # the rows of the table that it indexes
     by_name: bool = False  # a parameter that cannot be given by place
+    repeats: bool = False  # it is all that code with `*args` says of its inputs, which may be several
     known_as: str = ""  # in the data, or on the other side
     path: Path = ()  # if it is a leaf of an argument that is a tree: the argument, and the keys inside it
 

@@ -25,14 +25,19 @@ def named_parameters(function: Callable[..., object]) -> list[inspect.Parameter]
 
 
 def parameters(function: Callable[..., object]) -> tuple[TensorSpec, ...]:
-    """Code that hides its names takes one input. A parameter for a Python number has the shape ()."""
+    """Code that hides its names takes one input, or several. A parameter for a Python number has the shape ()."""
     specs = []
     for one in named_parameters(function):
         optional = one.default is not one.empty
         by_name = one.kind is one.KEYWORD_ONLY
         scalar = next((name for kind, name in _SCALARS.items() if kind in (type(one.default), one.annotation)), "")
         specs.append(TensorSpec(one.name, scalar, () if scalar else None, optional, by_name=by_name))
-    return tuple(specs) or (TensorSpec("x"),)
+    hides_them = all(spec.by_name and spec.optional for spec in specs)
+    return (TensorSpec("x", repeats=True), *specs) if hides_them else tuple(specs)
+
+
+def unnamed(place: int) -> str:
+    return f"args[{place}]"
 
 
 def call(function: Callable[..., object], specs: tuple[TensorSpec, ...], arguments: Inputs) -> object:
@@ -45,6 +50,7 @@ def call(function: Callable[..., object], specs: tuple[TensorSpec, ...], argumen
         if spec.name not in keywords or spec.by_name:
             break
         leading.append(keywords.pop(spec.name))
+    leading += [keywords.pop(unnamed(place)) for place in range(len(keywords)) if unnamed(place) in keywords]
     return function(*leading, **keywords)
 
 

@@ -207,8 +207,8 @@ def _expected(
     losses = own_rounding(shaking, outputs)
     expectation = expect_whole(shaking, outputs, OwnRounding(losses, limits))
     if THRESHOLD < max(gaps(outputs[1], expectation).values(), default=0.0) < CLOSE_CALL:
-        # Where a few values carry all the loss, two samples may both miss it.
-        losses += own_rounding(shaking, outputs, range(2, RUNS))
+        # Where a few values carry all the loss, two samples may both miss it; and a large sum absorbs a small nudge.
+        losses += own_rounding(shaking, outputs, range(2, RUNS), times=4)
         return expect_whole(shaking, outputs, OwnRounding(losses, limits))
     return expectation
 

@@ -91,3 +91,11 @@ def test_check_holds_forward_to_its_cache_and_to_step(fault, holds, causes, plac
     result = check(scans.Generator(fault), data=torch.randn(2, 9, 5), cases=10)
     assert (result.properties[4].holds, cause_ids(result)) == (holds, causes)
     assert place is None or result.location.layer == place
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_wrapper_that_hides_its_names_gets_every_input(named):
+    data = scans.gated_data() if named else tuple(scans.gated_data().values())
+    for factor, verdict in ((1, "equivalent"), (1 + 1e-6, "different")):
+        sides = scans.gated_loop, lambda *arrays, factor=factor: factor * scans.gated_by_doubling(*arrays)
+        assert compare(*(sides if named else sides[::-1]), data=data, cases=10).verdict == verdict
