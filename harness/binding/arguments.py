@@ -47,7 +47,7 @@ def _by_name(specs: Specs, names: Sequence[str]) -> tuple[dict[str, Specs], list
         whole = [name for name in left if key(name) in own]
         parts = [name for name in left if key(name).partition(".")[0] in own]
         if whole:
-            found[spec.name] = (spec,)
+            found[spec.name] = (replace(spec, optional=False) if whole[0] == own[1] else spec,)
             left.remove(whole[0])
         elif parts and not re.fullmatch(r"[^#]*\.[1-9]\d*", "".join(parts) if len(parts) == 1 else ""):
             # A lone `input.1` is how torch's exporter tells two tensors apart.

@@ -282,10 +282,10 @@ def test_two_models_run_whole_unless_one_holds_only_weights():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"data": np.zeros((2, 5, 7))}, r"has shape \(2, 5, 7\), and b.onnx takes x as \[batch, time, 6\]"),
-        ({"data": np.array(["a"])}, "without an array of numbers"),
+        ({"data": np.zeros((2, 5, 7))}, r"on x \(2, 5, 7\). b.onnx takes x as \[batch, time, 6\]"),
+        ({"data": np.array(["a"])}, "Give an array of numbers"),
         ({"data": "absent.npz"}, "Cannot read absent.npz"),
-        ({"data": {"y": np.zeros(3)}}, "b.onnx takes x as"),
+        ({"data": {"y": np.zeros(3)}}, "no array for x"),
         ({"bind": ["x=input"]}, "Unknown name in b.onnx 'input'"),
         ({"bind": ["x"]}, "Write A_NAME=B_NAME"),
         ({"state": ["y=h"]}, "is no output and further input"),
