@@ -1,5 +1,6 @@
 """Sides that misbehave."""
 
+import json
 import os
 import signal
 import subprocess
@@ -98,4 +99,8 @@ def test_stopping_leaves_no_worker_and_no_partial_file(tmp_path, command, stop):
     child.send_signal(stop)
     assert "Traceback" not in child.communicate(timeout=60)[1] and child.returncode not in (0, 1)
     wait_for(lambda: is_gone(pid))
-    assert sorted(os.listdir()) == ["pid", "port.py", "r.json"] and Path("r.json").read_text() == "earlier"
+    assert sorted(os.listdir()) == ["pid", "port.py", "r.json"]
+    if command == ["compare"] and stop != signal.SIGKILL:
+        assert json.loads(Path("r.json").read_text())["verdict"] == "inconclusive"
+    else:
+        assert Path("r.json").read_text() == "earlier"
