@@ -16,7 +16,9 @@ def sizes_for_all(arrangement: Arrangement, search: bool = True) -> Sizes:
     sides = range(len(arrangement.sides))
     # With one step or one row, a model may squeeze an axis away.
     roomy = [(own[0] if own[0] > 1 else 5, own[1] if own[1] > 1 else 3), own]
-    candidates = itertools.chain(roomy, LIKELY, BAKED if search else ())
+    is_traced = any(side.description.exported for side in arrangement.sides)
+    baked = BAKED if is_traced else [(steps, own[1]) for steps, _ in BAKED]  # code seldom fixes its batch
+    candidates = itertools.chain(roomy, LIKELY, baked if search else ())
     reachable = (
         (arrangement.fixed_steps(-1) or steps, arrangement.fixed_batch or batch) for steps, batch in candidates
     )

@@ -1,5 +1,6 @@
 """Where two whole models part. Names mean nothing across formats, so inner tensors are matched by their values."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,11 +42,13 @@ def trace(trial: ModelTrial, shown: Outcome) -> Trace:
         return _along(guide, trial, taps, case)
     # A ReLU's values are all among its input's, so only the other side's activation shows that they part there.
     traces = [_along(side, trial, taps, case) for side in (0, 1) if any(tap.name for tap in taps[side])]
-    return min(traces, key=_share_matched, default=Trace())
+    order = [stage.name for stage in traces[0].stages] if traces else []
 
+    def place(traced: Trace) -> int:
+        layer = traced.location.layer if traced.location else None
+        return order.index(layer) if layer in order else len(order) + (layer is None)
 
-def _share_matched(traced: Trace) -> float:
-    return sum(not stage.unmatched for stage in traced.stages) / len(traced.stages) if traced.location else 2.0
+    return min(traces, key=place, default=Trace())
 
 
 def _along(guide: int, trial: ModelTrial, taps: list[list[Tap]], case: Case) -> Trace:
@@ -85,8 +88,10 @@ def _joined(taps: list[Tap]) -> dict[tuple[str, str, int], Array]:
     """The values of each named tensor over all the calls of its layer. A layer's several outputs stay apart."""
     parts: dict[tuple[str, str, int], list[Array]] = {}
     before, place = None, 0
-    for tap in taps:
-        if tap.name:
+    for tap, following in itertools.zip_longest(taps, taps[1:]):
+        # Of a line of code, only the result counts: two right forms get there by different ways.
+        is_midway = tap.kind == "operator" and following and (following.name, following.kind) == (tap.name, tap.kind)
+        if tap.name and not is_midway:
             place = place + 1 if (tap.name, tap.kind) == before and tap.kind == "recurrent-output" else 0
             before = tap.name, tap.kind
             parts.setdefault((tap.name, tap.kind, place), []).append(tap.values.ravel())
