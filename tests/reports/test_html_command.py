@@ -36,7 +36,7 @@ def test_a_stored_result_gives_the_same_page(cli, tmp_path, command):
     ("edit", "html", "message"),
     [
         ({"format": 2}, "out.html", "has format 2"),
-        ({"kind": "baseline"}, "out.html", "is not a result of compare, check, impact, matrix or gpu"),
+        ({"kind": "baseline"}, "out.html", "is not a result of compare, check, training, impact, matrix or gpu"),
         ({"verdict": "fine"}, "out.html", "$.verdict"),
         ({}, "result.json", "result.json is an input of this command"),
     ],
