@@ -79,11 +79,14 @@ def _beneath(sections: list[Section], causes: list[Cause], settings: Settings) -
 def _after_mending(plan: Plan, inner: Plan, layers: Comparison, settings: Settings, run: Run) -> Comparison | None:
     """The whole models again, with B's layers made to follow A's. Nothing if B cannot be edited."""
     spec = plan.specs[1]
-    file = find_program(spec) if isinstance(spec, str) and is_model(spec) else None
-    if file is None or not file.path.is_file():
-        return None
     with tempfile.TemporaryDirectory() as folder:
-        draft = Path(folder, file.path.name)
+        if hasattr(spec, "SerializeToString"):  # a live ONNX model
+            Path(folder, "live.onnx").write_bytes(spec.SerializeToString())
+            spec = str(Path(folder, "live.onnx"))
+        file = find_program(spec) if isinstance(spec, str) and is_model(spec) else None
+        if file is None or not file.path.is_file():
+            return None
+        draft = Path(folder, f"mended-{file.path.name}")
         try:
             path, format = locate(file.path)
             if not format.edit:

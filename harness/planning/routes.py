@@ -98,6 +98,7 @@ def with_layers_beside(plan: Plan, pair: Sequence[Opened], settings: Settings, o
     again = functools.partial(_with_other_b, pair[0], _for_whole(settings), opened)
     specs = [one.spec for one in pair]
     always = is_asked or settings.dtype not in (None, plan.trials[0].space.dtype)
+    always |= all(side.description.one_layer for side in plan.sides)  # its weights and attributes are then all of it
     return replace(plan, inside=inside, always_inside=always, with_other_b=again, specs=specs)
 
 

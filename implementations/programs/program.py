@@ -53,6 +53,7 @@ class Description:
     weight_bytes: int = 0  # 0 if it offers no weights
     has_gradients: bool = False
     converted: bool = False  # `convert` wrote it, so it stands for its layers
+    one_layer: bool = False  # it holds one recurrent layer with its weights, and nothing else
     limits: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # of free axes, by name
     notes: tuple[str, ...] = ()  # phrases that follow its name
 

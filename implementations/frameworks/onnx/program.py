@@ -86,6 +86,7 @@ class OnnxProgram(Program):
             bidirectional=any(_attribute(node, "direction") in (b"bidirectional", b"reverse") for node in nodes),
             weight_bytes=sum(4 * int(np.prod(t.dims)) for t in tensors.values() if t.data_type in _FLOATS),
             converted=written_by_convert(self._model),
+            one_layer=_is_one_layer(self._model.graph),
             notes=tuple(_LAYOUT.format(node.name or node.op_type) for node in batch_first),
         )
 
@@ -174,3 +175,8 @@ def open_in_evaluator(path: Path, part: str) -> Program:
 
 def from_object(model: object, inference: bool) -> Program:
     return OnnxProgram(model)
+
+
+def _is_one_layer(graph: onnx.GraphProto) -> bool:
+    stored = {tensor.name for tensor in graph.initializer}
+    return [node.op_type in _RECURRENT and node.input[1] in stored for node in graph.node] == [True]

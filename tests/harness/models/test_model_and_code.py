@@ -93,9 +93,9 @@ def test_a_fault_that_only_the_last_of_many_sequences_shows():
 def test_own_inputs_with_lengths_and_states_still_get_a_cause():
     np.savez("in.npz", x=X, lengths=[4, 6], h0=np.full((2, 5), 0.5))
     a, b = onnx_model("GRU"), onnx_model("GRU", linear_before_reset=1)
-    result = compare(a, b, inputs="in.npz", cases=10, scope="layers")
+    result = compare(a, b, inputs="in.npz", cases=10)
     assert (result.sections[0].verdict, cause_ids(result)) == ("different", ["gru-reset-placement"])
-    assert compare(a, b, inputs="in.npz", cases=10, scope="layers", allow=["gru-reset-placement"]).equivalent
+    assert compare(a, b, inputs="in.npz", cases=10, allow=["gru-reset-placement"]).equivalent
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def test_inspect_convert_and_compare(cli, tmp_path):
 
     assert cli("convert", "a.onnx", "b", "--to", "npz").stdout.startswith("Done")
     done = cli("compare", "a.onnx", "b", "--cases", 10)
-    assert (done.returncode, done.stdout.split()[:2]) == (0, ["LAYERS", "EQUIVALENT"])
+    assert (done.returncode, done.stdout.split()[0]) == (0, "EQUIVALENT")
 
 
 @pytest.mark.parametrize("arguments", [("inspect",), ("compare",)])

@@ -133,7 +133,7 @@ def test_what_the_reference_cannot_express_never_passes_for_plain(attributes, ve
     odd = onnx_model(**attributes)
     result = compare(onnx_model(), odd, cases=10)
     assert (result.verdict, result.causes) == (verdict, [])
-    assert any(next(iter(attributes)).replace("direction", "reverse") in note for note in result.sections[0].notes)
+    assert any(next(iter(attributes)).replace("direction", "reverse") in note for note in result.sections[-1].notes)
     assert compare(odd, odd, cases=10).equivalent
     assert compare(odd, "reference", cases=10).verdict == ("equivalent" if "direction" in attributes else verdict)
 
