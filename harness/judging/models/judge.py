@@ -13,7 +13,7 @@ from ....cases.problem import Outputs
 from ....implementations.programs.calling import FURTHER, Request
 from ....implementations.programs.precision import HALF_TYPES, STEPS, Shake
 from ...workers.runner import Failure, Reply
-from ..diff import gaps
+from ..diff import gaps, in_envelopes
 from ..envelope import RUNS, THRESHOLD, Expectation
 from ..outcome import Outcome
 from ..shaking import CLOSE_CALL, OwnRounding, Shaking, expect_whole, largest_in, own_rounding
@@ -199,8 +199,10 @@ def _expected(
     sizes = {name: max(size, ranges.get(name, 0.0)) for name, size in shaking.sizes.items()}
     shaking = replace(shaking, sizes=sizes)
     limits = _most_loss(trial, case, shaking, outputs[0], saturated)
-    for name, gap in gaps(outputs[1], expectation).items():
-        if gap > THRESHOLD and not np.abs(outputs[0][name] - 1.0 * outputs[1][name]).max() <= THRESHOLD * limits[name]:
+    for name in (name for name, gap in gaps(outputs[1], expectation).items() if gap > THRESHOLD):
+        a, b = outputs[0][name], outputs[1][name]
+        outside = in_envelopes(b, a, expectation.envelopes[name]) > THRESHOLD
+        if not np.abs(a - 1.0 * b)[outside].max(initial=0) <= THRESHOLD * limits[name]:
             return expectation
     if losses is not None or not shaking.has_values:
         return expect_whole(shaking, outputs, OwnRounding(losses or [], limits))

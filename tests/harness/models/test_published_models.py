@@ -107,7 +107,7 @@ def test_dtln_with_two_gates_swapped_in_one_layer(swapped):
 
 def test_silero():
     whole = fetched("silero_vad.onnx")
-    assert cause_ids(compare(fetched("silero_vad_16k.safetensors"), whole, cases=30)) == ["different-weights"]
+    assert set(cause_ids(compare(fetched("silero_vad_16k.safetensors"), whole, cases=30))) == {"different-weights"}
     result = compare(fetched("silero_vad_16k_sequence.onnx"), whole, cases=30, scope="layers")
     assert (result.verdict, "then_branch" in result.sections[0].name) == ("equivalent", True)
 

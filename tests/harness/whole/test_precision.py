@@ -79,3 +79,18 @@ def test_unsigned_weights_compute_the_same_whole_numbers():
     for one, other in zip(signed.run(x).values(), signed.unsaturated().run(x).values(), strict=True):
         np.testing.assert_allclose(one, other, atol=1e-6)
     assert OnnxProgram(onnx.load("a.onnx")).unsaturated() is None
+
+
+def test_a_tiny_probability_is_held_to_the_sigmoid_s_range_beside_a_sensitive_one():
+    class Detector(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            torch.manual_seed(0)
+            self.rnn, self.head = torch.nn.GRU(7, 16, batch_first=True), torch.nn.Linear(16, 1)
+
+        def forward(self, x):
+            return torch.sigmoid(self.head(40 * self.rnn(x)[0]) - 12)
+
+    model, axes = Detector().eval(), {"x": {0: "batch", 1: "steps"}}
+    torch.onnx.export(model, torch.randn(2, 5, 7), "b.onnx", input_names=["x"], dynamic_axes=axes, dynamo=False)
+    assert compare(model, "b.onnx", cases=40).equivalent
