@@ -121,7 +121,11 @@ def files():
             shapes = [given] if given else [(case.steps, case.batch, inputs) for case in generate(space, 100, 0)]
             np.savez("x.npz", *(np.random.RandomState(0).randn(*shape).astype(np.float32) for shape in shapes))
             ours = partial(run, COMMAND, "compare", "m.pt", "m.onnx", *(("--inputs", "x.npz") if given else ()))
-            report(f"{what} / a plain run of both", *seconds(ours, partial(run, sys.executable, script), repeats=1), 5)
+            report(
+                f"{what} / a plain run of both",
+                *seconds(ours, partial(run, sys.executable, script), repeats=1),
+                5 if given else 2,
+            )
 
 
 def polygraphy():
@@ -180,8 +184,8 @@ def streaming():
     sides = folder / "model_1.onnx", fetched("model_1.tflite")
     with ExitStack() as opened, tempfile.TemporaryDirectory() as scratch:
         trial = bind([opened.enter_context(open_program(str(side), Settings())) for side in sides], Settings()).trial
-        problems = (trial.recipe.build(trial.adapted(case)) for case in generate(trial.space, 100, 0))
-        frames = [problem.values[problem.inputs[0].name].astype(np.float32) for problem in problems]
+        problems = (trial.recipe.build(trial.adapted(case)) for case in trial.generated(100, 0))
+        frames = [problem.values[problem.inputs[0].name].astype(np.float32).reshape(-1, 1, 257) for problem in problems]
         np.savez(f"{scratch}/frames.npz", *frames)
         script = Path(__file__).with_name("plain_streaming.py"), folder, f"{scratch}/frames.npz"
         times = seconds(lambda: run(COMMAND, "compare", *sides), lambda: run(sys.executable, *script))
