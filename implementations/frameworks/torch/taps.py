@@ -1,6 +1,7 @@
 """The tensors inside a torch model: those of its layers by name, and the result of every operator."""
 
 import contextlib
+import inspect
 import traceback
 from collections.abc import Iterator
 from functools import partial
@@ -48,7 +49,7 @@ def _acts_as_in_training(name: str, args: Any) -> bool:
 
 def _users_line() -> str:
     """Nothing for an operator inside one of torch's own layers, which has a name of its own."""
-    for frame, line in traceback.walk_stack(None):
+    for frame, line in traceback.walk_stack(inspect.currentframe()):
         module = frame.f_globals.get("__name__", "")
         if module.startswith("torch.nn.modules."):
             break

@@ -47,7 +47,7 @@ def obeyed(fix, a, b):
             b[name] = b[name] + np.repeat(np.float32([0, float(change[2]), 0, 0]), 16) * (
                 1 if change[1] == "add" else -1
             )
-        elif expression := re.search(r"as a matrix m, with (\S+?)(,|$)", fix):
+        elif expression := re.search(r"as a matrix m, with (\S+?)([,;]|$)", fix):
             b[name] = eval(expression[1], {"m": b[name]})
         elif "to zeros" in fix:
             b[name] = 0 * b[name]

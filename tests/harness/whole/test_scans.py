@@ -34,6 +34,7 @@ def test_a_right_chunked_form_agrees_with_every_gradient_and_past_its_chunks():
 def test_a_fault_of_a_chunked_form_is_named(fault, causes):
     result = compare(attention_loop, attention_chunks(fault=fault), data=attention_data(state=True), cases=36)
     assert (result.verdict, [(cause.id, cause.value) for cause in result.causes]) == ("different", causes)
+    assert result.location is None or result.location.layer.startswith("scans.py, line")
 
 
 def test_an_unstable_formula_is_told_from_a_wrong_one():
