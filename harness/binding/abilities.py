@@ -43,11 +43,14 @@ def with_scales(trial: ModelTrial) -> ModelTrial:
     def extreme() -> tuple[Mapping[str, float], Mapping[str, float]]:
         ranges = largest(replace(calling, variant=replace(calling.variant, zeroed=True)), usual_problem(trial))
         huge = usual_problem(trial, "spiky")
-        saturated = largest(calling, huge)
-        larger = {one.name: _FURTHER * huge.values[one.name] for one in huge.inputs if one.is_drawn}
-        for name, size in largest(calling, replace(huge, values=huge.values | larger)).items():
-            if size <= _STILL_GROWS * saturated.get(name, 0.0):
-                ranges[name] = max(ranges.get(name, 0.0), size)
+        saturated, main = largest(calling, huge), huge.inputs[0]
+        negated = replace(huge, values=huge.values | {main.name: -huge.values[main.name]}) if main.is_drawn else huge
+        # Inputs of one sign may only ever shut a gate.
+        for problem, before in ((huge, saturated), (negated, largest(calling, negated))):
+            larger = {one.name: _FURTHER * problem.values[one.name] for one in problem.inputs if one.is_drawn}
+            for name, size in largest(calling, replace(problem, values=problem.values | larger)).items():
+                if size <= _STILL_GROWS * before.get(name, 0.0):
+                    ranges[name] = max(ranges.get(name, 0.0), size)
         return ranges, saturated
 
     return replace(trial, scales=Scales(usual, extreme))

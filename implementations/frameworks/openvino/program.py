@@ -49,10 +49,15 @@ def _floating(model: Any) -> dict[str, Any]:
     return {f"{node.get_friendly_name()}#{index}": node for index, node in enumerate(nodes)}
 
 
+def _compiled(model: Any) -> Any:
+    return openvino.Core().compile_model(model, "CPU", _SETTINGS).create_infer_request()
+
+
 class OpenVinoProgram(Program):
     def __init__(self, model: Any) -> None:
         self._model = model
-        self._request = openvino.Core().compile_model(model, "CPU", _SETTINGS).create_infer_request()
+        self._request = _compiled(model)
+        self._last: tuple[list[tuple[int, ...]], tuple[Any, ...]] = [], ()  # shapes of inputs, and results
         self._inputs = [_name(port, index) for index, port in enumerate(model.inputs)]
         self._outputs = [_name(port, index) for index, port in enumerate(model.outputs)]
         self._tapped: OpenVinoProgram | None = None
@@ -89,8 +94,15 @@ class OpenVinoProgram(Program):
         )
 
     def run(self, inputs: Inputs) -> Outputs:
-        results = self._request.infer([inputs[name] for name in self._inputs])
-        return dict(zip(self._outputs, results.to_tuple()))
+        arrays = [inputs[name] for name in self._inputs]
+        shapes, results = [array.shape for array in arrays], self._request.infer(arrays).to_tuple()
+        is_old = shapes != self._last[0] and any(map(np.array_equal, results, self._last[1]))
+        if is_old and not self._request.query_state():
+            # Where an inner tensor is empty, it computes nothing, and returns the results of the call before.
+            self._request = _compiled(self._model)
+            results = self._request.infer(arrays).to_tuple()
+        self._last = shapes, results
+        return dict(zip(self._outputs, results))
 
     @contextlib.contextmanager
     def fresh(self) -> Iterator[None]:

@@ -210,9 +210,6 @@ def test_onnxs_own_cases_run_as_they_are_shipped(index):
     across = compare("m.onnx", "onnx-reference:m.onnx", data=data, cases=20)
     if is_batch_first:
         assert across.verdict == "error"  # ONNX Runtime has no such layout
-    elif "sequence_lens" in data:
-        # A finding: the evaluator ignores the lengths.
-        assert (across.verdict, {cause.side for cause in across.causes}) == ("different", {"onnx-reference:m.onnx"})
     else:
         assert across.headline == "equivalent", across
 
@@ -266,3 +263,12 @@ def test_keras_runs_on_the_backend_of_its_own_settings(cli, monkeypatch):
     monkeypatch.setenv("KERAS_HOME", str(Path.cwd()))
     monkeypatch.delenv("KERAS_BACKEND", raising=False)
     assert "torch" in check("m.keras", cases=10).sides[0].versions
+
+
+def test_lengths_that_one_runtime_refuses_of_a_file_are_not_covered():
+    def pooling(net, x):
+        return zoo.every(net, nn.functional.max_pool1d(x.transpose(1, 2), 6).transpose(1, 2))
+
+    path = export(made("gru", pooling), "m.onnx")
+    (section,) = compare(path, f"openvino:{path}", cases=10).sections
+    assert (section.verdict, "steps < 6" in section.not_covered) == ("equivalent", True)
