@@ -17,6 +17,7 @@ from .limits import Limits
 
 _FRAMES = (1, 3, 0)  # steps in a call, by the case's seed, where a streaming model takes any number; 0 is half
 _SEQUEL_CASES = 30
+_LEAST_FRAMES = 5
 _UNKIND = 19  # the generator's fixed cases, which come first
 
 
@@ -88,7 +89,9 @@ class ModelTrial(Trial):
         count = min(count, _SEQUEL_CASES) if self.is_sequel else count
         drawn = super().generated(count, seed)
         straddle = "steps" not in self.space.pins and not any(calling.frame for calling in self.callings)
-        lengths = straddling(self.space, self.limits.example.get("steps", 0), seed) if straddle else []
+        # A model that needs many samples for one frame gets several frames, however short its example is.
+        example = max(self.limits.example.get("steps", 0), _LEAST_FRAMES * self.limits.smallest.get("steps", 0))
+        lengths = straddling(self.space, example, seed) if straddle else []
         cases = itertools.chain(itertools.islice(drawn, _UNKIND), lengths, drawn)
         for index, case in enumerate(itertools.islice(cases, count)):
             yield self.space.fit(case, resized=self.space.support.any_shape and index % 3 != 1)
