@@ -10,14 +10,14 @@ from .drawing import STRETCH
 from .inputs import ModelInput
 from .recipe import Recipe
 
-_CHUNKS = (4, 8, 16, 32, 64, 128, 256, 512)
+CHUNKS = (4, 8, 16, 32, 64, 128, 256, 512)
 _MOST_SWEEPS = 128
 _MOST_VALUES = 1_000_000  # in the outputs of one case
 
 
 def straddling(space: Space, example: int, seed: int) -> list[Case]:
     """Lengths just short of each usual chunk, at it and just past it; and the example's own."""
-    lengths = [2 * example + 1, 1, 2, *(chunk + step for chunk in _CHUNKS for step in (-1, 0, 1)), example]
+    lengths = [2 * example + 1, 1, 2, *(chunk + step for chunk in CHUNKS for step in (-1, 0, 1)), example]
     if not space.support.any_shape:
         lengths = [1, 17, 64, 129, 513, example]
     batch = {True: 1, False: 2}

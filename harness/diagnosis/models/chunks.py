@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ....cases.models.coverage import CHUNKS
 from ...judging.calls import judge
 from ...judging.envelope import THRESHOLD
 from ...judging.models.properties import EXPERIMENTS
@@ -11,7 +12,6 @@ from ...judging.models.trial import ModelTrial
 from ...judging.tally import Tally
 from .suspect import Suspect, cause_of
 
-_CHUNKS = (4, 8, 16, 32, 64, 128, 256, 512)
 _JUMP = 4 * THRESHOLD  # a gap that has only grown with the length does not pass from rounding to this in one step
 
 
@@ -26,7 +26,7 @@ def boundary(trial: ModelTrial, tally: Tally) -> Iterator[Suspect]:
         return float("inf") if outcome.failures else outcome.gap
 
     step = trial.limits.multiple.get("steps", 1)
-    for chunk in (chunk for chunk in _CHUNKS if chunk >= step and chunk <= 2 * max(shortest, 64)):
+    for chunk in (chunk for chunk in CHUNKS if chunk >= step and chunk <= 2 * max(shortest, 64)):
         if gap(chunk) > THRESHOLD or max(gap(chunk + step), gap(chunk + 2 * step)) < _JUMP:
             continue
         if gap(2 * chunk) <= THRESHOLD and gap(3 * chunk) <= THRESHOLD:
