@@ -1,12 +1,14 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
 import errno
+import gc
 import os
 import signal
 import sys
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports make many objects that never die, and cases leave few cycles
     from ...cases.errors import Unavailable, UsageError
     from ..workers.allocator import keep_freed_memory
     from .app import app

@@ -53,7 +53,7 @@ class Trial:
     explains: bool = True  # if not, its cases are judged and no more
     first: tuple["Trial", ...] = ()  # on the user's inputs; where those agree, this trial is not needed
     is_sequel: bool = False  # it runs only if all the others agree
-    enough: int = 0  # so many differing cases end the run, where each costs further calls
+    stops_early: bool = False  # a few differing cases end the run, since each costs further calls
     # What is known before anything runs.
     doubt: str = ""  # why agreeing cases would not be enough
     allowed: tuple[Cause, ...] = ()

@@ -18,8 +18,6 @@ from ..settings import Settings
 from ..sides.side import Side
 from .plan import Plan, whole_replay_line
 
-_ENOUGH = 10
-
 
 def plan_whole(sides: Sequence[Side], settings: Settings) -> Plan | Obstacle:
     """With trials for each pair of entry points."""
@@ -96,4 +94,4 @@ def plan_bound(binding: Binding, settings: Settings) -> Plan:
 
 
 def _explained_by(trial: ModelTrial, others: Callable[[], list[ModelTrial]]) -> ModelTrial:
-    return replace(trial, explain=functools.partial(explain_models, others), enough=_ENOUGH)
+    return replace(trial, explain=functools.partial(explain_models, others), stops_early=True)

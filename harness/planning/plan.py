@@ -25,6 +25,8 @@ from ..workers.runner import Through
 if TYPE_CHECKING:
     from ...implementations.layers.layer import Layer
 
+_COSTLY = 256  # units in a layer
+
 
 class _Data:
     """Stands for arrays that were passed in Python, in the call that replays a case."""
@@ -67,6 +69,8 @@ def trial_between(name: str, space: Space, sides: Sequence[Side], settings: Sett
     allowances = tuple(Allowance(conventions, side.roundoff(space.dtype)) for side in judged)
     cases = (find_case(settings.case),) if settings.case else ()
     trial = cell_trial(name, space, judged, allowances)
+    units = space.pins.get("hidden")
+    trial = replace(trial, stops_early=isinstance(units, int) and units >= _COSTLY)
     return replace(trial, replay=replay_line(sides, settings), cases=cases, explains=not cases)
 
 

@@ -26,6 +26,7 @@ from .so_far import SoFar
 # Told what is going on, how much of the work is done, and how much there is (0 if unknown).
 Progress: TypeAlias = Callable[[str, int, int], None]
 FRESH_CASES = 100
+_ENOUGH = 10  # differing cases
 
 
 def silent(doing: str, done: int, total: int) -> None:
@@ -98,17 +99,19 @@ def _run(trials: Sequence[Trial], job: _Job) -> list[Tally]:
     done, total = 0, sum(_total_work(trial, job) for trial in trials)
     for outcome in outcomes((tally.trial, case) for tally, case in sent):
         tally, case = next(mirror)
-        tally.add(outcome)
+        if not _has_enough(tally):  # how many more were already sent depends on timing
+            tally.add(outcome)
         done += _work(case)
         job.progress(_state(tally), done, max(total, done))
     return tallies
 
 
+def _has_enough(tally: Tally) -> bool:
+    return tally.trial.stops_early and tally.counts["differed"] >= _ENOUGH and tally.cases >= 2 * MIN_CASES
+
+
 def _until_enough(tally: Tally, job: _Job) -> Iterator[Case]:
-    for case in cases_of(tally.trial, job.settings, job.saved):
-        if 0 < tally.trial.enough <= tally.counts["differed"] and tally.cases >= 2 * MIN_CASES:
-            return
-        yield case
+    return itertools.takewhile(lambda case: not _has_enough(tally), cases_of(tally.trial, job.settings, job.saved))
 
 
 def _work(case: Case) -> int:

@@ -21,6 +21,7 @@ from .opening import FRAMEWORK_TIMEOUT
 from .side import Side
 
 _keys = itertools.count()
+_MANY_WEIGHTS = 10_000_000
 
 
 def turned(side: Side, in_time_order: bool = False) -> Side:
@@ -42,7 +43,7 @@ def turned(side: Side, in_time_order: bool = False) -> Side:
 
 
 class Host:
-    """One worker serves all of a model's layers. Where the framework is imported already, none is needed."""
+    """One worker serves all of a model's layers. A small model whose framework is imported already needs none."""
 
     def __init__(self, model: Model, settings: Settings) -> None:
         self.model, python = model, find_interpreter(settings.interpreter).for_worker(model.label)
@@ -50,7 +51,7 @@ class Host:
         for name in () if python else runtimes:
             require(RUNTIMES[name].needs, f"{model.label} cannot run here")
         self.runner: Runner
-        if not python and all(map(is_imported, runtimes)):
+        if not python and all(map(is_imported, runtimes)) and not _repays_a_worker(model):
             self.runner = InProcess(Trained(runtimes))
         else:
             environment = ON_CPU | {key: v for name in runtimes for key, v in RUNTIMES[name].environment.items()}
@@ -85,6 +86,12 @@ class Host:
 
     def __exit__(self, *_: object) -> None:
         self.runner.close()
+
+
+def _repays_a_worker(model: Model) -> bool:
+    """Whether running it beside the reference saves more than a second import costs."""
+    weights = sum(one.w_ih.size + one.w_hh.size for one in all_weights(model.layers))
+    return weights > _MANY_WEIGHTS and not any(layer.live for layer in model.layers)
 
 
 def support_of(stack: Sequence[Layer]) -> Support:

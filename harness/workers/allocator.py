@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import os
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for them
+_TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # glibc's numbers for them
 _MEGABYTE = 2**20
 
 
@@ -14,5 +14,5 @@ def keep_freed_memory() -> None:
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     with contextlib.suppress(OSError, AttributeError, TypeError):  # only glibc has it
         set_option = ctypes.CDLL(None).mallopt
-        set_option(_MMAP_THRESHOLD, 32 * _MEGABYTE)
+        set_option(_MMAP_MAX, 0)
         set_option(_TRIM_THRESHOLD, 512 * _MEGABYTE)

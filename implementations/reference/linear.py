@@ -13,7 +13,8 @@ _NOISY_ROWS = 64
 
 def _dot(a: Array, matrix: Array) -> Array:
     # One 2-D product: BLAS is much faster on that than on a stack of small ones.
-    return (a.reshape(-1, a.shape[-1]) @ matrix).reshape(*a.shape[:-1], -1)
+    product: Array = a.reshape(-1, a.shape[-1]).astype(matrix.dtype, copy=False) @ matrix
+    return product.reshape(*a.shape[:-1], -1).astype(np.float64, copy=False)
 
 
 def _size(magnitudes: Array, total: Array, terms: int) -> Array:
@@ -25,36 +26,46 @@ class Linear:
     """`v @ matrix.T + bias` on [runs, …, columns]."""
 
     def __init__(self, matrix: Array, bias: Array | None, rounding: Exact) -> None:
-        self._matrix, self._rounding = matrix, rounding
+        # The time for a large matrix is mostly that of reading it from memory, once for each step.
+        self._is_rough = rounding.is_rough and matrix.size > _LARGE
+        self._matrix = matrix.astype(np.float32) if self._is_rough else matrix
+        self._rounding = rounding
         self._bias = np.zeros(len(matrix)) if bias is None else bias
         self._uses: list[tuple[Array, Array]] = []
 
     @functools.cached_property
-    def _sizes(self) -> Array:
-        """Of a large matrix in float32, which is half the traffic and exact enough for the size of a noise."""
-        return np.asarray(np.abs(self._matrix, dtype=np.float32 if self._matrix.size > _LARGE else np.float64))
-
-    def _magnitudes(self, v: Array, sizes: Array) -> Array:
-        return _dot(np.abs(v[0], dtype=sizes.dtype), sizes)
+    def _sizes(self) -> list[Array]:
+        """Factors of |matrix|. Roughly, it is one column times one row, with the right sum along each."""
+        sizes = np.abs(self._matrix, dtype=np.float32 if self._matrix.size > _LARGE else np.float64)
+        if not self._is_rough:
+            return [sizes]
+        column, row = _dot(np.ones((1, sizes.shape[1])), sizes.T).T, _dot(np.ones((1, len(sizes))), sizes)
+        return [column / (column.sum() or 1.0), row]
 
     def __call__(self, v: Array) -> Array:
         product = _dot(v, self._matrix.T)
         product += self._bias
-        return self._rounding.summed(
-            product, lambda: _size(self._magnitudes(v, self._sizes.T) + np.abs(self._bias), product[0], v.shape[-1])
-        )
+
+        def size() -> Array:
+            magnitudes = functools.reduce(_dot, (one.T for one in reversed(self._sizes)), np.abs(v[0]))
+            return _size(magnitudes + np.abs(self._bias), product[0], v.shape[-1])
+
+        return self._rounding.summed(product, size)
 
     def back(self, v: Array, d: Array) -> Array:
         """The gradient of the argument `v`, given the gradient `d` of the result."""
         self._uses.append((v, d))
         product = _dot(d, self._matrix)
-        return self._rounding.summed(product, lambda: _size(self._magnitudes(d, self._sizes), product[0], d.shape[-1]))
+        return self._rounding.summed(
+            product, lambda: _size(functools.reduce(_dot, self._sizes, np.abs(d[0])), product[0], d.shape[-1])
+        )
 
     def gradients(self) -> tuple[Array, Array]:
         """Of the matrix [runs, rows, columns] and the bias [runs, rows], over every use."""
         v, d = (np.concatenate(part, axis=1) if len(part) > 1 else part[0] for part in zip(*self._uses))
         v, d = v.reshape(len(v), -1, v.shape[-1]), d.reshape(len(d), -1, d.shape[-1])
-        d_matrix, d_bias = d.swapaxes(1, 2) @ v, d.sum(axis=1)
+        dtype = np.float32 if self._is_rough else np.float64
+        d_matrix, d_bias = np.matmul(d.swapaxes(1, 2), v, dtype=dtype), d.sum(axis=1)
         self._rounding.stored(d)
         terms, summed = d.shape[1], self._rounding.summed
         sizes = np.abs(d[0]).sum(axis=0)

@@ -17,6 +17,7 @@ class Exact:
     """One run, no noise."""
 
     runs = 1
+    is_rough = False  # large matrices are multiplied in float32
 
     def relative(self, value: Array) -> Array:
         """A stored value or a product."""
@@ -38,9 +39,16 @@ class Exact:
 
 
 class Noisy(Exact):
-    """Gaussian noise of size `unit`. Below `subnormal`, errors stop shrinking with the value."""
+    """Gaussian noise of size `unit`. Below `subnormal`, errors stop shrinking with the value.
 
-    def __init__(self, unit: float, noisy_runs: int, seed: int = 0, subnormal: float = 0.0) -> None:
+    In a rough run, the noise is `magnified` so many times, to stand out from the run's own rounding.
+    """
+
+    def __init__(
+        self, unit: float, noisy_runs: int, seed: int = 0, subnormal: float = 0.0, magnified: float = 0.0
+    ) -> None:
+        self.is_rough = bool(magnified)
+        self._margin = KINK_MARGIN / (magnified or 1.0)
         self.runs = noisy_runs + 1
         self.near_kink = False
         self.peak = 0.0
@@ -73,7 +81,7 @@ class Noisy(Exact):
     def kink(self, distance: Callable[[], Array]) -> None:
         if not self.near_kink:
             d = distance()
-            self.near_kink = bool((np.abs(d[0]) <= KINK_MARGIN * np.abs(d - d[0]).max(axis=0)).any())
+            self.near_kink = bool((np.abs(d[0]) <= self._margin * np.abs(d - d[0]).max(axis=0)).any())
 
     def stored(self, value: Array) -> None:
         self.peak = max(self.peak, float(np.fmax.reduce(np.abs(value[0]), axis=None)))

@@ -5,7 +5,6 @@ Run with `make bench` on an idle machine; name benchmarks to run only those.
 
 import copy
 import json
-import os
 import shutil
 import statistics
 import subprocess
@@ -228,17 +227,6 @@ def large():
     report("a model of 100 MB: peak memory beyond its runtimes' / 1 GB", peak - needed, 1024, 1, "MB")
 
 
-def cpu_seconds(*jobs, repeats=3):
-    """Like `seconds`, in the processor time of a command and its workers, which a busy machine hardly changes."""
-    times = [[] for _ in jobs]
-    for _ in range(repeats):
-        for job, taken in zip(jobs, times):
-            start = sum(os.times()[2:4])
-            job()
-            taken.append(sum(os.times()[2:4]) - start)
-    return [statistics.median(taken) for taken in times]
-
-
 def impact():
     """Two ONNX classifiers with an LSTM of 64 units, on sequences of 50 steps and 16 features."""
     import torch
@@ -261,8 +249,8 @@ def impact():
             for kind in ("faulty", "right"):
                 shutil.copy(f"{kind}.onnx", "b.onnx")
                 jobs = partial(run, COMMAND, *ours), partial(run, sys.executable, script)
-                times = cpu_seconds(*jobs, repeats=3 if count == 10_000 else 1)
-                report(f"`impact` on {count:,} examples, a {kind} B / a plain script, processor time", *times, 2)
+                times = seconds(*jobs, repeats=3 if count == 10_000 else 1)
+                report(f"`impact` on {count:,} examples, a {kind} B / a plain script", *times, 2)
             peaks.append(whole_tree(*ours)[1])
     report("the same on 100,000 examples / on 10,000, peak memory", peaks[1], peaks[0], 1.2, "MB")
 

@@ -10,6 +10,8 @@ from ports import port
 from rnnparity import compare
 from rnnparity.cases.case import Case
 from rnnparity.cases.values import build
+from rnnparity.harness.judging.cells.expectation import expect
+from rnnparity.harness.judging.envelope import THRESHOLD
 from rnnparity.harness.pipeline import run_comparison
 from rnnparity.harness.settings import Settings
 from rnnparity.harness.workers.pipes import TaskWriter, read_tasks
@@ -94,3 +96,19 @@ def test_the_public_strategy_finds_a_fault_that_needs_a_size():
 
     with pytest.raises(AssertionError, match="y is off by"):
         kernel_matches()
+
+
+@pytest.mark.parametrize("cell", ["lstm", "gru", "rnn-tanh", "rnn-relu"])
+@pytest.mark.parametrize("regime", ["typical", "spiky", "memory"])
+def test_a_rough_run_is_near_enough_to_the_exact_ones_to_pass_no_gap_that_they_would_fail(cell, regime):
+    problem = build(Case(cell, steps=4, batch=3, input=460, hidden=460, regime=regime), gradients=True)
+    rough, exact = expect(problem, runs=1), expect(problem)
+    for name, envelope in exact.envelopes.items():
+        own_error = np.abs(rough.values[name] - exact.values[name])
+        assert (own_error + 2 * rough.envelopes[name] < THRESHOLD * envelope).all(), name
+        assert (rough.envelopes[name] > envelope / 4).all(), name
+
+
+def test_a_costly_layer_that_differs_stops_after_a_fixed_number_of_cases():
+    result = compare("cudnn-model:feed=batch-major", cell="rnn-tanh", pin={"hidden": 256, "layers": 1, "steps": 3})
+    assert (result.verdict, result.cases_run) == ("different", 20)

@@ -40,7 +40,8 @@ class _Sent:
     @property
     def size(self) -> int:
         problem = self.problem
-        return sum(a.size for _, a in problem.arrays()) + 2 * problem.steps * problem.batch * problem.width
+        given = problem.x.size if self.trial.weights else sum(a.size for _, a in problem.arrays())  # those are shared
+        return given + 2 * (problem.steps + len(problem.weights)) * problem.batch * problem.width
 
 
 def judge_cells(jobs: Iterable[tuple[CellTrial, Case]]) -> Iterator[Outcome]:
@@ -76,6 +77,13 @@ def _send(trial: CellTrial, case: Case) -> _Sent:
         return _Sent(trial, case, problem, calls, [])
 
 
+def _is_settled(outcome: Outcome) -> bool:
+    """By one noisy run, which may miss that a gradient is near a kink."""
+    if outcome.differing and all(name.startswith("d_") for name in outcome.differing):
+        return False
+    return outcome.status != "chaotic" and not _SURELY_ROUNDING < outcome.gap < _SURELY_NOT
+
+
 def _collect(sent: _Sent, later: Iterable[_Sent]) -> Outcome:
     trial, calls = sent.trial, sent.replies
 
@@ -84,7 +92,7 @@ def _collect(sent: _Sent, later: Iterable[_Sent]) -> Outcome:
         return max(each, key=lambda outcome: (outcome.status == "faulted", outcome.gap))
 
     outcome = worst(sent.expected)
-    if is_large(sent.problem) and (outcome.status == "chaotic" or _SURELY_ROUNDING < outcome.gap < _SURELY_NOT):
+    if is_large(sent.problem) and not _is_settled(outcome):
         outcome = worst(trial.expectations(sent.problem))
     if outcome.status == "differed" and outcome.gap < _CLOSE_CALL:
         # Eight runs now and then underestimate the spread threefold; a close call deserves a better estimate.

@@ -13,6 +13,7 @@ from ..envelope import RUNS, Expectation
 
 # Noise as small as float64's roundoff would itself be rounded away, so it is injected larger and scaled back.
 _SMALLEST_NOISE = 2.0**-40
+_ABOVE_FLOAT32 = 2.0**-20  # likewise, where products are taken in float32
 _VALUES_AT_ONCE = 3_000_000
 
 
@@ -27,24 +28,35 @@ def is_large(problem: Problem) -> bool:
     return problem.hidden >= 64 and RUNS * _values(problem) > _VALUES_AT_ONCE
 
 
+def _runs_at_once(problem: Problem, runs: int) -> int:
+    """Each pass reads all the weights at every step. Without gradients, its runs share them."""
+    each, room = _values(problem), _VALUES_AT_ONCE
+    if problem.cotangents is None and is_large(problem):
+        weights = sum(array.size for one in problem.weights for array in one.arrays().values())
+        each, room = each - weights, max(room, 5 * weights)
+    return max(n for n in (1, 2, 4, 8) if n == 1 or (n <= runs and n * each <= room))
+
+
 def expect(
     problem: Problem, conventions: Conventions = CANONICAL, roundoff: float = 0.0, runs: int = RUNS, jitter: float = 0.0
 ) -> Expectation:
     """Run the reference `runs` more times with noise of the dtype's unit roundoff, or of a coarser one.
 
     `jitter` is a side's own noise, which need not shrink with the values as rounding does.
+    A single run is only a first look, so it is rough: its values may be an envelope off.
     """
     unit = max(roundoff, jitter, UNIT_ROUNDOFF[problem.dtype])
-    injected = max(unit, _SMALLEST_NOISE)
+    is_rough = runs == 1 and problem.dtype != "float64"
+    injected = max(unit, _ABOVE_FLOAT32 if is_rough else _SMALLEST_NOISE)
     half = problem.dtype == "float16" or roundoff == UNIT_ROUNDOFF["float16"]
     smallest = SMALLEST_NORMAL["float16" if half else problem.dtype]
     largest = 1 / SMALLEST_NORMAL[problem.dtype]  # a quarter of the largest number
-    at_once = max(n for n in (1, 2, 4, 8) if n == 1 or (n <= runs and n * _values(problem) <= _VALUES_AT_ONCE))
+    at_once = _runs_at_once(problem, runs)
     squares: Outputs = {}
     near_kink = False
     with np.errstate(all="ignore"):
         for chunk in range(runs // at_once):
-            noise = Noisy(injected, at_once, chunk, smallest if half else 0.0)
+            noise = Noisy(injected, at_once, chunk, smallest if half else 0.0, injected / unit if is_rough else 0.0)
             results = evaluate_runs(problem, conventions, noise)
             near_kink |= noise.near_kink
             for name, result in results.items():

@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 
 from ....cases.case import Case
+from ....cases.dtypes import Array
 from ....cases.problem import Outputs, Problem
 from ...workers.runner import Failure, Reply
 from ..diff import HUGE, gaps
@@ -30,7 +31,7 @@ def judged(
     if any(expectation.chaotic for expectation in expected):
         return Outcome(case, problem, "chaotic")
 
-    results = [{name: np.asarray(reply.outputs[name], np.float64) for name in names} for reply in replies]
+    results = [{name: _widened(reply.outputs[name]) for name in names} for reply in replies]
     results = [
         masked(allowance, one, problem, e.values) for one, allowance, e in zip(results, trial.allowances, expected)
     ]
@@ -49,6 +50,11 @@ def judged(
     return Outcome(
         case, problem, status, found, departs, whose=whose, got=results[k], wanted=wanted, expectation=expected[k]
     )
+
+
+def _widened(array: Array) -> Array:
+    """Except the gradient of a matrix in float32, which may be large, and is only subtracted from."""
+    return array if array.ndim == 2 and array.dtype == np.float32 else np.asarray(array, np.float64)
 
 
 def _wrong_shape(outputs: Outputs, expected: Outputs, names: list[str]) -> str:

@@ -19,9 +19,10 @@ def _shape(layer: Layer) -> tuple[object, ...]:
 
 def _fingerprint(layer: Layer) -> tuple[Array, Array]:
     """Some of its values in sorted order, which no rearranging changes, and some as they lie."""
-    values = np.concatenate([matrix.ravel() for one in layer.weights for matrix in (one.w_ih, one.w_hh)])
+    matrices = [matrix.ravel() for one in layer.weights for matrix in (one.w_ih, one.w_hh)]
+    values = np.concatenate(matrices, dtype=np.float32)
     step = 1 + len(values) // _SAMPLES
-    return np.sort(values)[::step], values[::step]
+    return np.sort(values)[::step].astype(np.float64), values[::step].astype(np.float64)
 
 
 def _distance(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[bool, float]:

@@ -10,6 +10,7 @@ from onnx import helper, numpy_helper
 from ....cases.dtypes import DTYPES
 from ....cases.forms import to_onnx
 from ....cases.problem import Outputs, Problem
+from ...adapter import Run
 
 OPSET = min(22, onnx.defs.onnx_opset_version())
 _PEEPHOLES = 7  # the place of P among an LSTM node's inputs
@@ -84,11 +85,11 @@ def open_session(model: Any) -> Any:
     return session
 
 
-def run_model(model: Any, problem: Problem) -> Outputs:
-    """Run a model with the inputs and outputs of `build_model`, and its own weights, on the problem's data."""
+def load_model(model: Any) -> Run:
+    """Runs a model with the inputs and outputs of `build_model`, and its own weights, on a problem's data."""
     session = open_session(model)
     names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(names, inputs_of(problem))))
+    return lambda problem: dict(zip(names, session.run(names, inputs_of(problem))))
 
 
 def inputs_of(problem: Problem) -> Outputs:
@@ -104,7 +105,7 @@ class OnnxOperators:
         self.opset, self.linear_before_reset, self.input_forget = min(opset, OPSET), linear_before_reset, input_forget
 
     def run(self, problem: Problem) -> Outputs:
-        return run_model(build_model(problem, self.opset, self.linear_before_reset, self.input_forget), problem)
+        return load_model(build_model(problem, self.opset, self.linear_before_reset, self.input_forget))(problem)
 
     def about(self) -> dict[str, str]:
         return {"device": "cpu", "onnxruntime": onnxruntime.__version__, "onnx": onnx.__version__}

@@ -9,7 +9,8 @@ from onnx import helper
 from ....cases.problem import Outputs, Problem
 from ...adapter import Run
 from ...layers.layer import Layer
-from .operators import OnnxOperators, build_model, inputs_of, run_model
+from ..recent import Recent
+from .operators import OnnxOperators, build_model, inputs_of, load_model
 from .program import OnnxProgram, in_evaluator
 
 
@@ -28,14 +29,19 @@ def set_attributes(node: Any, attributes: Mapping[str, object]) -> None:
 
 
 class OnnxRuntime:
-    def run_model(self, model: Any, problem: Problem) -> Outputs:
-        return run_model(model, problem)
+    def load(self, model: Any) -> Run:
+        return load_model(model)
 
     def prepare(self, layer: Layer, problem: Problem) -> Run:
-        def run(one: Problem) -> Outputs:
+        loaded: Recent[tuple[str, ...], Run] = Recent(2)  # by the inputs that it takes; each holds the weights
+
+        def load(one: Problem) -> Run:
             model = build_model(one, linear_before_reset=False)
             with_attributes(model, [layer.native])
-            outputs = self.run_model(model, one)
+            return self.load(model)
+
+        def run(one: Problem) -> Outputs:
+            outputs = loaded.get((one.dtype, *inputs_of(one)), lambda: load(one))(one)
             # A reverse layer's outputs are handed over in the order of computing, as Keras leaves them.
             return outputs | {"y": outputs["y"][::-1]} if layer.backwards else outputs
 
@@ -48,8 +54,9 @@ class OnnxRuntime:
 class Evaluator(OnnxRuntime):
     """ONNX's own evaluator, in place of ONNX Runtime."""
 
-    def run_model(self, model: Any, problem: Problem) -> Outputs:
-        return OnnxProgram(model, in_evaluator).run(inputs_of(problem))
+    def load(self, model: Any) -> Run:
+        program = OnnxProgram(model, in_evaluator)
+        return lambda problem: program.run(inputs_of(problem))
 
     def about(self) -> dict[str, str]:
         return {"device": "cpu", "onnx": onnx.__version__}

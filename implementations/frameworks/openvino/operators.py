@@ -1,8 +1,10 @@
 """OpenVINO's recurrent operators, reached as most people reach them: from an ONNX model."""
 
+import functools
 from typing import Any
 
 from ....cases.problem import Outputs, Problem
+from ...adapter import Run
 from ..onnx.operators import build_model, inputs_of
 from ..onnx.runtime import OnnxRuntime
 from .program import ABOUT, OpenVinoProgram, read_model
@@ -15,10 +17,13 @@ class OpenVinoOperators(OnnxRuntime):
         self._fixed = axes == "fixed"
 
     def run(self, problem: Problem) -> Outputs:
-        return self.run_model(build_model(problem), problem)
+        return self.load(build_model(problem))(problem)
 
-    def run_model(self, proto: Any, problem: Problem) -> Outputs:
-        model, inputs = read_model(proto.SerializeToString()), inputs_of(problem)
+    def load(self, proto: Any) -> Run:
+        return functools.partial(self._run_model, proto.SerializeToString())
+
+    def _run_model(self, saved: bytes, problem: Problem) -> Outputs:
+        model, inputs = read_model(saved), inputs_of(problem)
         if self._fixed:
             model.reshape({name: list(array.shape) for name, array in inputs.items()})
         outputs = OpenVinoProgram(model).run(inputs)
