@@ -28,6 +28,7 @@ from .judging.models.trial import ModelTrial
 from .planning.models import plan_whole
 from .planning.plan import Plan
 from .planning.routes import plan_programs
+from .running.so_far import SoFar
 from .settings import Settings
 from .sides.kinds import open_pair
 from .sides.side import Side, told_apart
@@ -78,7 +79,9 @@ class _Carried:
         )
 
 
-def with_weights_of_a(specs: Sequence[object], settings: Settings, opened: ExitStack, run: Run) -> Comparison:
+def with_weights_of_a(
+    specs: Sequence[object], settings: Settings, opened: ExitStack, run: Run, so_far: SoFar
+) -> Comparison:
     # Both first run as they are, which shows how they are called and in which order they use their layers.
     as_they_are = replace(settings, scope="whole", case=None, pins={})
     pair = open_pair(specs, as_they_are, opened)
@@ -90,8 +93,12 @@ def with_weights_of_a(specs: Sequence[object], settings: Settings, opened: ExitS
     trial = plan.trials[0]
     assert isinstance(trial, ModelTrial)
     carried = _carried(trial, [trial.weights_of(0), trial.weights_of(1)], opened)
-    result = run(plan_programs(carried.sides, settings, opened), settings)
-    return structs.replace(result, weights=carried.record(True, result))
+
+    def with_mapping(result: Comparison) -> Comparison:
+        return structs.replace(result, weights=carried.record(True, result))
+
+    so_far.within = with_mapping
+    return with_mapping(run(plan_programs(carried.sides, settings, opened), settings))
 
 
 def with_architectures(result: Comparison, plan: Plan, settings: Settings, opened: ExitStack, run: Run) -> Comparison:

@@ -24,14 +24,14 @@ def run_comparison(
     a: object, b: object, settings: Settings, progress: Progress = silent, so_far: SoFar | None = None
 ) -> Comparison:
     """Raises `UsageError`. A side that cannot run gives the verdict `error`."""
-    run = functools.partial(carry_out, progress=progress)
+    run, so_far = functools.partial(carry_out, progress=progress), so_far or SoFar()
     try:
         with ExitStack() as opened:
             progress("reading", 0, 0)
             if settings.weights:
                 from .carrying import with_weights_of_a
 
-                return with_weights_of_a((a, b), settings, opened, run)
+                return with_weights_of_a((a, b), settings, opened, functools.partial(run, so_far=so_far), so_far)
             plan = _plan(a, b, settings, opened)
             result = run(plan, settings, so_far=so_far)
             if plan.scope == "cell" or result.verdict != "different":
@@ -65,7 +65,7 @@ def _plan(a: object, b: object, settings: Settings, opened: ExitStack) -> Plan:
 
 def carry_out(plan: Plan, settings: Settings, progress: Progress = silent, so_far: SoFar | None = None) -> Comparison:
     if so_far:
-        so_far.sum_up = lambda sections: _summed_up(plan, sections, settings)
+        so_far.sum_up = lambda sections: _summed_up(plan, [*sections, *plan.findings], settings) if sections else None
 
     def run(one: Plan, chosen: Settings) -> Comparison:
         sections = examine(one.trials, chosen, progress, so_far=so_far if one is plan else None)

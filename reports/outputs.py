@@ -34,12 +34,15 @@ class ReportFiles:
                 raise UsageError(f"{path} is an input of this command. Give the report another name.")
 
     def finish(self, record: Comparison | Matrix | GpuRun, lines: Iterable[Line]) -> NoReturn:
-        """Write the files, print the answer even if that fails, and exit by the verdict."""
+        self.deliver(record, lines)
+        raise SystemExit(EXIT_CODES[record.verdict])
+
+    def deliver(self, record: msgspec.Struct, lines: Iterable[Line]) -> None:
+        """Write the files, and print the answer even if that fails."""
         try:
             self.write(record)
         finally:
             show(lines)
-        raise SystemExit(EXIT_CODES[record.verdict])
 
     def write(self, record: msgspec.Struct) -> None:
         if self.json:

@@ -18,6 +18,7 @@ from ..judging.models.properties import against_itself, holds
 from ..judging.models.trial import ModelTrial
 from ..planning.plan import whole_replay_line
 from ..running.examination import Progress, examine, silent
+from ..running.so_far import SoFar
 from ..settings import Settings
 from ..sides.detection import is_model
 from ..sides.kinds import can_run_whole
@@ -34,7 +35,7 @@ _QUESTION = (
 )
 
 
-def run_check(spec: object, settings: Settings, progress: Progress = silent) -> Check:
+def run_check(spec: object, settings: Settings, progress: Progress = silent, so_far: SoFar | None = None) -> Check:
     """Raises `UsageError`. A model that cannot run gives the verdict `error`."""
     name = spec if isinstance(spec, str) else spec.label if isinstance(spec, Side) else live.label_of(spec)
     if not can_run_whole(spec, settings.data is not None):
@@ -47,7 +48,7 @@ def run_check(spec: object, settings: Settings, progress: Progress = silent) -> 
             binding = bind([side], replace(settings, layout=layout))
             if isinstance(binding, Obstacle):
                 raise UsageError(f"{name} cannot be checked. {binding.reason}")
-            return _checked(binding.trial.sides[0], binding, settings, progress)
+            return _checked(binding.trial.sides[0], binding, settings, progress, so_far or SoFar())
     except Unavailable as error:
         return Check(format=FORMAT, verdict="error", sides=[SideInfo(name=name)], error=str(error))
 
@@ -66,7 +67,7 @@ def _not_a_model(spec: object, name: str) -> UsageError:
     )
 
 
-def _checked(side: Side, binding: Binding, settings: Settings, progress: Progress) -> Check:
+def _checked(side: Side, binding: Binding, settings: Settings, progress: Progress, so_far: SoFar) -> Check:
     trial = binding.trial
     largest = {**trial.limits.largest, "batch": min(trial.limits.largest.get("batch", _LARGEST_BATCH), _LARGEST_BATCH)}
     trial = replace(trial.limited(largest=largest), leading=trial.leading[:_DATA_CASES], notes=())
@@ -77,28 +78,42 @@ def _checked(side: Side, binding: Binding, settings: Settings, progress: Progres
     asks = axis == 0 and not binding.arrangement.layout_told and None not in astuple(binding.arrangement.layout)
 
     sections: list[Section] = []
-    properties, obstacle = [], "its layout is not known" if asks else ""
+    untested: dict[str, str] = {}  # why, by property
+    obstacle, info = "its layout is not known" if asks else "", side.info()
     padded = any(hint(name) == "lengths" for name in binding.unused)
+
+    def record(done: list[Section]) -> Check:
+        result = summarise([info], done, settings.seed, list(binding.trial.notes))
+        verdict = "inconclusive" if asks and result.equivalent else result.verdict
+        result = structs.replace(result, verdict=verdict, scope="whole", binding=binding.links)
+        properties = [_property(name, done, untested.get(name, "not reached")) for name in PROPERTIES]
+        question = _QUESTION if asks else ""
+        return Check(**structs.asdict(result), properties=properties, recurs_along=axis, question=question)
+
+    so_far.sum_up = lambda known: record(known) if known else None
     for name, test_of in PROPERTIES.items():
         # The first two do not depend on the layout.
         skipped = obstacle if not (asks and name in ("repeatable", "stateless") and not _faulty(sections)) else ""
         test = skipped or test_of(Subject(replace(trial, name=name), free, baked, padded))
         if isinstance(test, str):
-            properties.append(Property(name=name, holds=None, reason=test))
+            untested[name] = test
             continue
-        section = _examined(name, test, settings, progress)
-        properties.append(Property(name=name, holds={"equivalent": True, "different": False}.get(section.verdict)))
+        section = _examined(name, test, settings, progress, so_far)
         for cause in section.causes:
             if (granted := _granted(trial, cause, cause.id in settings.allow)) is None:
                 obstacle = f"{cause.id} would hide the answer"
             trial = granted or trial
         sections.append(_with_allowed(section, settings))
+        so_far.concluded(sections[-1])
+        so_far.tell_if_different()
+    return record(sections)
 
-    result = summarise([side.info()], sections, settings.seed, list(binding.trial.notes))
-    verdict = "inconclusive" if asks and result.equivalent else result.verdict
-    result = structs.replace(result, verdict=verdict, scope="whole", binding=binding.links)
-    question = _QUESTION if asks else ""
-    return Check(**structs.asdict(result), properties=properties, recurs_along=axis, question=question)
+
+def _property(name: str, sections: list[Section], why_not: str) -> Property:
+    verdict = next((section.verdict for section in sections if section.name == name), None)
+    if verdict is None:
+        return Property(name=name, holds=None, reason=why_not)
+    return Property(name=name, holds={"equivalent": True, "different": False}.get(verdict))
 
 
 def _faulty(sections: list[Section]) -> bool:
@@ -115,21 +130,23 @@ def _recurrence_axis(trial: ModelTrial, binding: Binding) -> int | None:
     return binding.arrangement.layout.time if symptoms.order_matters(trial, 0) else None
 
 
-def _examined(name: str, test: list[ModelTrial] | Cause, settings: Settings, progress: Progress) -> Section:
+def _examined(
+    name: str, test: list[ModelTrial] | Cause, settings: Settings, progress: Progress, so_far: SoFar
+) -> Section:
     """The first of the trials that does not hold, or else the last."""
     if isinstance(test, Cause):
         return Section(name=name, cell="model", dtype="", verdict="different", causes=[test])
     for trial in test:
-        section = _one(trial, settings, progress)
+        section = _one(trial, settings, progress, so_far)
         if section.verdict != "equivalent":
             break
     return section
 
 
-def _one(trial: ModelTrial, settings: Settings, progress: Progress) -> Section:
+def _one(trial: ModelTrial, settings: Settings, progress: Progress, so_far: SoFar) -> Section:
     if settings.case:
         trial = replace(trial, cases=(trial.adapted(trial.space.fit(find_case(settings.case))),), explains=False)
-    (section,) = examine([trial], settings, progress)
+    (section,) = examine([trial], settings, progress, so_far=so_far)
     if [cause.id for cause in section.causes] == ["reduced-precision"] and "reduced-precision" in settings.allow:
         (beneath,) = examine([trial.judging(precision="int8")], settings, progress)
         return section if beneath.verdict == "equivalent" else beneath

@@ -1,11 +1,11 @@
 """`rnnparity check`."""
 
+import functools
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from . import options as o
-from .progress import progress_bar
 
 
 def check(
@@ -29,12 +29,11 @@ def check(
     from ...reports.outputs import ReportFiles
     from ..checking.run import run_check
     from ..settings import Settings
+    from .waiting import wait_for
 
     listed: dict[str, Any] = {"state": state, "allow": allow, "pins": pin}
     settings = Settings(
         cases=cases, seed=seed, layout=layout, timeout=timeout, case=case, data=data, trust=trust, **listed
     )
     files = ReportFiles(json, html, junit, inputs=(model, model.rpartition(":")[0], *settings.data_files))
-    with progress_bar() as progress:
-        result = run_check(model, settings, progress)
-    files.finish(result, check_lines(result))
+    files.finish(*wait_for(functools.partial(run_check, model, settings), files, check_lines, settings.allow))

@@ -1,15 +1,12 @@
 """`rnnparity compare` and `rnnparity replay`."""
 
+import functools
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from . import options as o
-from .progress import make_room, progress_bar
-
-if TYPE_CHECKING:
-    from ...reports.result import Comparison
 
 
 def compare(
@@ -83,35 +80,14 @@ def replay(
 
 def _run(a: str, b: str, paths: tuple[Path | None, Path | None, Path | None], **chosen: Any) -> None:
     from ...reports.outputs import ReportFiles
-    from ...reports.terminal import Line, comparison_lines, show
+    from ...reports.terminal import comparison_lines
     from ..pipeline import run_comparison
-    from ..running.so_far import SoFar
     from ..settings import Settings
+    from .waiting import wait_for
 
     settings = Settings(**chosen)
     files = ReportFiles(
         *paths, inputs=(a, b, a.rpartition(":")[0], b.rpartition(":")[0], settings.inputs, *settings.data_files)
     )
-    early: list[Line] = []
-
-    def tell_at_once(record: "Comparison") -> None:
-        """The search for causes runs whole models many times more."""
-        if record.scope == "whole":
-            early.append(next(comparison_lines(record)))
-            make_room()
-            show(early)
-
-    def lines(record: "Comparison") -> list[Line]:
-        first, *rest = comparison_lines(record)
-        return rest if first in early else [first, *rest]
-
-    so_far = SoFar(tell_at_once, may_be_allowed=bool(settings.allow))
-    try:
-        with progress_bar() as progress:
-            result = run_comparison(a, b, settings, progress, so_far)
-    except KeyboardInterrupt:
-        if (known := so_far.record()) is not None:
-            files.write(known)
-            show(lines(known))
-        raise
-    files.finish(result, lines(result))
+    work = functools.partial(run_comparison, a, b, settings)
+    files.finish(*wait_for(work, files, comparison_lines, settings.allow))

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from . import options as o
-from .progress import progress_bar
 
 _Before = Annotated[
     str | None,
@@ -60,13 +59,17 @@ def impact(
     from ...reports.impact import Impact
     from ...reports.impact_terminal import impact_lines
     from ...reports.outputs import ReportFiles
-    from ...reports.terminal import show
+    from ...reports.result import Comparison
+    from ...reports.terminal import comparison_lines, show
     from ..impact.cells.study import STORY, study
     from ..impact.metrics.task import Asked, ignored_labels
     from ..impact.models.run import price
+    from ..running.examination import Progress
+    from ..running.so_far import SoFar
     from ..settings import Settings
     from ..training.learners import script_words
     from .training import impact_of_scripts
+    from .waiting import Lines, wait_for
 
     sides = STORY if a is None else ("reference", a) if b is None else (a, b)
     listed: dict[str, Any] = {"pins": pin, "bind": bind, "state": state, "padding": padding, "data": data}
@@ -79,22 +82,18 @@ def impact(
     if seeds is not None:
         raise UsageError("--seeds is for two training scripts, such as original.py port.py.")
     files = ReportFiles(json, html, inputs=(*settings.data_files, *sides, *(side.rpartition(":")[0] for side in sides)))
-    record: Cost | Impact
-    with progress_bar() as progress:
-        cost = None if cell or dtype or updates else price(*sides, asked, settings, progress)
-        if cost:
-            record, lines = cost, cost_lines(cost)
-        elif asked != Asked() or state:
+
+    def work(progress: Progress, so_far: SoFar) -> Cost | Impact:
+        if cost := None if cell or dtype or updates else price(*sides, asked, settings, progress, so_far):
+            return cost
+        if asked != Asked() or state:
             raise UsageError(
                 "--metric, --output, --first-class, --ignore and --state are for two whole models, "
                 "such as model.py:net model.onnx."
             )
-        else:
-            studied = study(*sides, replace(settings, data=None), settings.data, updates, progress)
-            record, lines = studied, impact_lines(studied)
-    try:
-        files.write(record)
-    finally:
-        show(lines)
+        return study(*sides, replace(settings, data=None), settings.data, updates, progress, so_far)
+
+    lines: dict[type, Lines] = {Cost: cost_lines, Impact: impact_lines, Comparison: comparison_lines}
+    files.deliver(*wait_for(work, files, lambda record: lines[type(record)](record)))
     if html:
         show([[], [f"  Report: {html}"]])

@@ -1,12 +1,12 @@
 """`rnnparity matrix`."""
 
+import functools
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from . import options as o
-from .progress import progress_bar
 
 
 def matrix(
@@ -39,6 +39,7 @@ def matrix(
     from ...reports.outputs import ReportFiles
     from ..matrix.config import Config, find_config, read_config
     from ..matrix.run import run_matrix
+    from .waiting import wait_for
 
     path = config or find_config()
     stored = read_config(path, required=config is not None) if path else Config()
@@ -50,6 +51,7 @@ def matrix(
         stored, **{name: value for name, value in given.items() if value not in (None, [])}
     )
     files = ReportFiles(json, html, junit, (chosen.baseline, path))
-    with progress_bar() as progress:
-        result = run_matrix(chosen, path.parent if path and not names else Path(), quick, update, scheduler, progress)
-    files.finish(result, matrix_lines(result))
+    work = functools.partial(
+        run_matrix, chosen, path.parent if path and not names else Path(), quick, update, scheduler
+    )
+    files.finish(*wait_for(work, files, matrix_lines))

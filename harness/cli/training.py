@@ -1,14 +1,14 @@
 """`rnnparity training`, and `rnnparity impact` on two training scripts."""
 
+import functools
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from . import options as o
-from .progress import progress_bar
 
 if TYPE_CHECKING:
     from ..impact.metrics.task import Asked
@@ -49,13 +49,12 @@ def training(
     from ..settings import Settings
     from ..training.learners import files_of
     from ..training.run import run_training
+    from .waiting import wait_for
 
     listed: dict[str, Any] = {"allow": allow, "python": python}
     settings = Settings(timeout=timeout, data=data, trust=trust, **listed)
     files = ReportFiles(json, html, junit, inputs=(*files_of(a), *files_of(b), *settings.data_files))
-    with progress_bar() as progress:
-        result = run_training(a, b, settings, steps, progress)
-    files.finish(result, training_lines(result))
+    files.finish(*wait_for(functools.partial(run_training, a, b, settings, steps), files, training_lines))
 
 
 def impact_of_scripts(
@@ -70,11 +69,13 @@ def impact_of_scripts(
     """`unused` are the options that mean nothing here, by their names."""
     from ...cases.errors import UsageError
     from ...reports.outputs import ReportFiles
-    from ...reports.terminal import show
-    from ...reports.training_cost import training_cost_lines
+    from ...reports.terminal import Line
+    from ...reports.training import Training, training_lines
+    from ...reports.training_cost import TrainingCost, training_cost_lines
     from ...reports.words import printable
     from ..impact.scripts.run import price_scripts
     from ..training.learners import files_of
+    from .waiting import wait_for
 
     for option, value in unused.items():
         if value:
@@ -85,10 +86,9 @@ def impact_of_scripts(
         if not sys.stderr.isatty():
             print(printable(line), file=sys.stderr, flush=True)
 
+    def lines_of(record: TrainingCost | Training) -> Iterator[Line]:
+        return training_lines(record) if isinstance(record, Training) else training_cost_lines(record)
+
     files = ReportFiles(*paths, inputs=(*files_of(a), *files_of(b), *settings.data_files))
-    with progress_bar() as progress:
-        record = price_scripts(a, b, settings, seeds, asked, progress, log)
-    try:
-        files.write(record)
-    finally:
-        show(training_cost_lines(record))
+    work = functools.partial(price_scripts, a, b, settings, seeds, asked, log)
+    files.deliver(*wait_for(work, files, lines_of))

@@ -26,6 +26,7 @@ class Tally:
     trial: Trial
     counts: Counter[str] = field(default_factory=Counter)
     differing: list[Outcome] = field(default_factory=list)  # the first, and the smallest few
+    smallest: Outcome | None = None  # once they have been shrunk
     clearest: list[tuple[float, Case]] = field(default_factory=list)  # the few with the largest gaps
     faulted: list[Outcome] = field(default_factory=list)  # the first of each kind
     closest: Outcome | None = None  # of those that agree and make a picture, the one with the largest gap

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from msgspec import structs
+
 from ...cases.errors import Unavailable, UsageError
 from ...cases.generator import MIN_CASES
 from ...implementations import registry
@@ -12,13 +14,14 @@ from ...reports.result import Verdict, worst
 from ...reports.words import counted
 from ..running.corpus import read_corpus
 from ..running.examination import Progress, silent
+from ..running.so_far import SoFar
 from ..sides.naming import is_function, is_in_file
 from ..sides.opening import check_spec
 from .baseline import read_baseline, write_baseline
 from .cluster import run_on_cluster
 from .config import Config
 from .pool import run_locally
-from .row import Task
+from .row import Row, Task
 
 DEFAULT_CASES = 20
 _MAX_DEFAULT_JOBS = 4  # a TensorFlow worker takes a gigabyte
@@ -32,6 +35,7 @@ def run_matrix(
     update: bool = False,
     scheduler: str | None = None,
     progress: Progress = silent,
+    so_far: SoFar | None = None,
 ) -> Matrix:
     """`folder` is where the paths of `config.sides` start."""
     config.check()
@@ -58,24 +62,31 @@ def run_matrix(
     for row in run_on_cluster(queue, scheduler) if scheduler else run_locally(queue, jobs):
         finished[row.side.name] = row
         progress(row.side.name, len(finished), len(tasks))
+        if so_far and any(one.squares for one in finished.values()):
+            so_far.knows(_record([finished[task.label] for task in tasks if task.label in finished], settings.seed))
     rows = [finished[task.label] for task in tasks]
-    squares = [square for row in rows for square in row.squares]
-    if not squares:
+    record, notes = _record(rows, settings.seed), []
+    if not record.squares:
         raise Unavailable("No side can run here. `rnnparity list` says why.")
-    left_out = {row.side.name.partition(":")[0]: row.left_out for row in rows if row.left_out}
-    notes = [f"{name} was left out: {reason}" for name, reason in left_out.items()]
-    notes += dict.fromkeys(row.warning for row in rows if row.warning)
-    ran = {(square.side, square.cell, square.dtype) for square in squares if square.section}
+    ran = {(square.side, square.cell, square.dtype) for square in record.squares if square.section}
     unchecked = [entry for key, entry in known.items() if key not in ran]
     if path and update:
         write_baseline(path, entries_now := unchecked + [entry for row in rows for entry in row.entries])
         notes.append(f"{path} now lists {counted(len(entries_now), 'difference')} as known.")
     elif unchecked:
         notes.append(f"{len(unchecked)} of the baseline's entries are for sides or cells that did not run.")
+    return structs.replace(record, notes=[*record.notes, *notes])
+
+
+def _record(rows: list[Row], seed: int) -> Matrix:
+    squares = [square for row in rows for square in row.squares]
+    left_out = {row.side.name.partition(":")[0]: row.left_out for row in rows if row.left_out}
+    notes = [f"{name} was left out: {reason}" for name, reason in left_out.items()]
+    notes += dict.fromkeys(row.warning for row in rows if row.warning)
     return Matrix(
         format=FORMAT,
         verdict=worst([_VERDICTS.get(square.status, square.status) for square in squares]),  # type: ignore[arg-type]
-        seed=settings.seed,
+        seed=seed,
         cases_run=sum(square.section.cases_run for square in squares if square.section),
         sides=[row.side for row in rows if row.squares],
         squares=squares,

@@ -16,6 +16,7 @@ from ...implementations.conventions.catalogue import is_allowed
 from ...reports.result import Cause, Section
 from ..diagnosis.causes import with_accepted
 from ..judging.calls import outcomes
+from ..judging.outcome import Outcome
 from ..judging.shrink import smallest_failure
 from ..judging.tally import Tally
 from ..judging.trial import Diagnosis, Trace, Trial
@@ -65,7 +66,7 @@ def examine(
     job = _Job(settings, first, progress, so_far or SoFar())
     with threadpool_limits(1), np.errstate(all="ignore"):
         sequels, trials = [one for one in trials if one.is_sequel], [one for one in trials if not one.is_sequel]
-        sections = [_sections(trial.first, job) for trial in trials]
+        sections = [_sections(trial.first, job, is_all=False) for trial in trials]
         needed = [k for k, trial in enumerate(trials) if trial.doubt or not _settled(sections[k])]
         for k, section in zip(needed, _sections([trials[k] for k in needed], job)):
             if section.allowed:
@@ -79,10 +80,10 @@ def _settled(sections: list[Section]) -> bool:
     return bool(sections) and not any(section.differed or section.faulted for section in sections)
 
 
-def _sections(trials: Sequence[Trial], job: _Job) -> list[Section]:
+def _sections(trials: Sequence[Trial], job: _Job, is_all: bool = True) -> list[Section]:
     tallies, sections = _run(trials, job), []
-    if any(tally.verdict == "different" for tally in tallies):
-        job.so_far.found_a_difference()
+    if is_all and any(tally.verdict == "different" for tally in tallies):
+        job.so_far.tell_if_different()
     for tally in tallies:
         sections.append(_conclude(tally, job))
         job.so_far.concluded(sections[-1])
@@ -160,15 +161,21 @@ def _explained(tally: Tally, job: _Job) -> tuple[Tally, Diagnosis, list[Cause]]:
     )
 
 
+def _shrunk(tally: Tally, job: _Job, pins: dict[str, object]) -> Outcome:
+    job.progress(f"{_state(tally)}; looking for the smallest", 0, 0)
+    return smallest_failure(tally, pins)
+
+
 def _conclude(tally: Tally, job: _Job) -> Section:
+    if tally.differing and not job.settings.allow:  # what is allowed changes which cases differ
+        tally.smallest = _shrunk(tally, job, {})
     tally, diagnosis, allowed = _explained(tally, job)
     trial, settings, causes = tally.trial, job.settings, [diagnosis.worded(cause) for cause in diagnosis.causes]
     smallest = unexplained = None
     if tally.differing or tally.faulted:
-        job.progress(f"{_state(tally)}; looking for the smallest", 0, 0)
         # Leftover state from an earlier case can make any case fail; only a repeated call does so on its own.
         leaks = any(cause.id == "state-leaks-between-calls" for cause in causes)
-        smallest = smallest_failure(tally, {"twice": True} if leaks else {})
+        smallest = _shrunk(tally, job, {"twice": True}) if leaks else tally.smallest or _shrunk(tally, job, {})
         settled = diagnosis.confirmed_on or diagnosis.complete
         if tally.differing and trial.explains and not (causes and settled):
             unexplained = evidence.unexplained(smallest, tally, bool(causes))

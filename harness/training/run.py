@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec import structs
 
 from ...cases.errors import Unavailable, UsageError
 from ...implementations.conventions.catalogue import CAUSES, is_allowed
@@ -13,6 +14,7 @@ from ...implementations.weights.listing import side_by_side
 from ...reports.result import FORMAT, Cause, SideInfo, Verdict, number, worst
 from ...reports.training import StageResult, TensorPair, Training
 from ..running.examination import Progress, silent
+from ..running.so_far import SoFar
 from ..settings import Settings
 from .findings import Finding, Outcome
 from .given_data import batches_of
@@ -42,18 +44,25 @@ class Examined:
 
 
 def run_training(
-    a: object, b: object, settings: Settings, steps: int = DEFAULT_STEPS, progress: Progress = silent
+    a: object,
+    b: object,
+    settings: Settings,
+    steps: int = DEFAULT_STEPS,
+    progress: Progress = silent,
+    so_far: SoFar | None = None,
 ) -> Training:
     """Raises `UsageError`. A side that cannot run here gives the verdict `error`."""
     try:
         with ExitStack() as opened:
-            return examine(a, b, settings, steps, progress, opened).record
+            return examine(a, b, settings, steps, progress, so_far or SoFar(), opened).record
     except Unavailable as error:
         sides = [SideInfo(name=label_of(spec)) for spec in (a, b)]
         return Training(format=FORMAT, verdict="error", sides=sides, error=str(error))
 
 
-def examine(a: object, b: object, settings: Settings, steps: int, progress: Progress, opened: ExitStack) -> Examined:
+def examine(
+    a: object, b: object, settings: Settings, steps: int, progress: Progress, so_far: SoFar, opened: ExitStack
+) -> Examined:
     if not isinstance(steps, int) or not 1 <= steps <= MOST_STEPS:
         raise UsageError(f"steps={steps!r} is out of range: use a whole number from 1 to {MOST_STEPS:,}.")
     given = None
@@ -66,18 +75,26 @@ def examine(a: object, b: object, settings: Settings, steps: int, progress: Prog
     pair = in_the_best_order(Pair(original, port, steps, settings))
     with contextlib.suppress(Failed):
         pair.first_updates  # noqa: B018 - before a stage undoes anything
-    outcomes = {}
+    outcomes = {name: Outcome(not_compared="not reached") for name in STAGES}
     for k, name in enumerate(STAGES):
         progress(name, k, len(STAGES))
         outcomes[name] = _outcome_of(name, pair)
+        so_far.knows(_record(pair, outcomes))
+        so_far.tell_if_different()
     # It takes the loss to show this one, and the fault lies in the model.
     for finding in [one for one in outcomes["loss"].findings if one.cause == "activation-twice"]:
         outcomes["loss"].findings.remove(finding)
         outcomes["loss"].evidence = "the same, once it is given logits"
         outcomes["forward"].findings.append(finding)
+    losses, tensors = _figures(pair)
+    record = structs.replace(_record(pair, outcomes), losses=losses, tensors=tensors)
+    return Examined(record, pair, [finding for _, finding in _ranked(outcomes)])
+
+
+def _ranked(outcomes: dict[str, Outcome]) -> list[tuple[str, Finding]]:
+    """Each finding with its stage, and the faults first."""
     found = [(name, finding) for name, outcome in outcomes.items() for finding in outcome.findings]
-    found.sort(key=lambda one: not one[1].is_fault)
-    return Examined(_record(pair, outcomes, found), pair, [finding for _, finding in found])
+    return sorted(found, key=lambda one: not one[1].is_fault)
 
 
 def _outcome_of(stage: str, pair: Pair) -> Outcome:
@@ -93,12 +110,11 @@ def _outcome_of(stage: str, pair: Pair) -> Outcome:
     return outcome
 
 
-def _record(pair: Pair, outcomes: dict[str, Outcome], found: list[tuple[str, Finding]]) -> Training:
-    allow = pair.settings.allow
+def _record(pair: Pair, outcomes: dict[str, Outcome]) -> Training:
+    allow, found = pair.settings.allow, _ranked(outcomes)
     causes = _causes(pair.b.label, found)
     stages = [_stage(name, outcome, allow) for name, outcome in outcomes.items()]
     notes = [f"{learner.label} {note}." for learner in pair.learners for note in learner.setup.notes]
-    losses, tensors = _figures(pair)
     return Training(
         format=FORMAT,
         verdict=worst([stage.verdict for stage in stages]),
@@ -109,8 +125,6 @@ def _record(pair: Pair, outcomes: dict[str, Outcome], found: list[tuple[str, Fin
         scope="whole",
         stages=stages,
         faults=list(dict.fromkeys(finding.cause for _, finding in found if finding.is_fault)),
-        losses=losses,
-        tensors=tensors,
         layers=[] if pair.mapping.complete else side_by_side(pair.mapping),
     )
 

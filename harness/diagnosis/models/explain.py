@@ -47,7 +47,8 @@ def explain_models(transposed: Callable[[], list[ModelTrial]], tally: Tally, cas
     trial = tally.trial
     assert isinstance(trial, ModelTrial)
     # The cases that failed go first, so that a wrong suspect is dismissed at once. The smallest are the cheapest.
-    failed = sorted((outcome.case for outcome in (*tally.differing, *tally.faulted)), key=lambda case: case.activations)
+    failing = filter(None, (tally.smallest, *tally.differing, *tally.faulted))
+    failed = sorted(dict.fromkeys(outcome.case for outcome in failing), key=lambda case: case.activations)
     on_data = [case for case in cases if case.regime == GIVEN][:_DATA_CASES]
     drawn = [case for case in cases if case not in trial.leading]
     cases = [*failed, *on_data, *fresh(drawn[:_CONFIRMING])]

@@ -15,6 +15,7 @@ from ....reports.result import Comparison
 from ...pipeline import carry_out
 from ...planning.cells import plan_cells
 from ...running.examination import Progress, silent
+from ...running.so_far import SoFar
 from ...settings import Settings
 from ...sides.detection import is_model
 from ...sides.opening import check_specs, open_side
@@ -43,6 +44,7 @@ def study(
     source: object = None,
     updates: int | None = None,
     progress: Progress = silent,
+    so_far: SoFar | None = None,
 ) -> Impact:
     """What replacing A with B costs, on the data that `source` gives, or on generated data."""
     _check_request((a, b), settings, updates)
@@ -69,6 +71,8 @@ def study(
             return carry_out(plan_cells(pair, brief), brief, progress)
 
         comparison = compare(sides)
+        if so_far:
+            so_far.knows(comparison)
         sides = [repadded(side, ("right",)) for side in sides]
         roles = assign_roles(sides, cell, comparison, compare)
         modelled = any(side.argument.partition(":")[0] == "cudnn-model" for side in sides)

@@ -13,7 +13,7 @@ from ....cases.errors import UsageError
 from ....implementations.data.parts import some
 from ....implementations.programs.program import Unloadable
 from ....reports.cost import FORMAT, Cost
-from ....reports.result import Comparison
+from ....reports.result import Comparison, summarise
 from ....reports.words import counted
 from ...binding.binding import Binding, bind
 from ...binding.data import Sample
@@ -24,6 +24,7 @@ from ...planning.models import plan_bound
 from ...planning.plan import Plan
 from ...planning.routes import with_layers_beside
 from ...running.examination import Progress, silent
+from ...running.so_far import INTERRUPTED, SoFar
 from ...settings import Settings
 from ...sides.kinds import Opened, can_run_whole
 from ...sides.naming import is_function
@@ -36,7 +37,9 @@ from .scoring import Model, Screening, score_all
 _DIAGNOSIS_CASES = 30
 
 
-def price(a: str, b: str, asked: Asked, settings: Settings, progress: Progress = silent) -> Cost | None:
+def price(
+    a: str, b: str, asked: Asked, settings: Settings, progress: Progress = silent, so_far: SoFar | None = None
+) -> Cost | None:
     """Nothing if the sides are not two whole models."""
     if not (can_run_whole(a, False) and can_run_whole(b, False)):
         return None
@@ -60,35 +63,41 @@ def price(a: str, b: str, asked: Asked, settings: Settings, progress: Progress =
         screening = Screening(binding.trial)
         scored = score_all(examples, binding, models, asked, settings.seed, progress, screening)
 
-        comparison, mended = _compared((a, b), binding, screening, settings, opened, progress)
-        runs, repaired, notes = scored.runs, list[str](), [sample.data.use(examples.used), *notes_on(sample, [])]
+        cost = Cost(
+            format=FORMAT,
+            sides=infos,
+            seed=settings.seed,
+            data=sample.data.name,
+            examples=examples.rows.count,
+            batch=max(case.batch for case in binding.trial.leading if case.regime == GIVEN),
+            output=scored.output,
+            flip_rule=scored.task.flip_rule() if scored.task else "",
+            runs=scored.runs,
+            moved=[structs.replace(one, name=examples.rows.name_of(one.example)) for one in scored.moved],
+            repaired=[],
+            notes=[sample.data.use(examples.used), *notes_on(sample, []), *scored.notes],
+            comparison=summarise(infos, [], settings.seed, []),
+            reading=scored.reading,
+            shifts=scored.shifts,
+        )
+        so_far = so_far or SoFar()
+        so_far.knows(cost.comparison)
+        so_far.within = lambda known: structs.replace(cost, comparison=known, notes=[*cost.notes, INTERRUPTED])
+        comparison, mended = _compared((a, b), binding, screening, settings, opened, progress, so_far)
+        so_far.knows(comparison)
+        whole = structs.replace(cost, comparison=comparison, notes=[*cost.notes, *_caveats(comparison, screening)])
         if mended:
-            repaired = list(dict.fromkeys(cause.id for cause in comparison.causes))
             pair = [
                 replace(models[0], known=screening.outputs_of_a),
                 Model(f"{models[1].name}, repaired", mended, models[1].calling),
             ]
             again = score_all(examples, binding, pair, replace(asked, output=scored.output), settings.seed, progress)
-            runs = [*runs, again.runs[1]]
-        elif comparison.verdict == "different" and not is_function(b):
-            notes.append(f"`rnnparity repair` cannot make {b} match {a}, so no gain from that is shown.")
-    return Cost(
-        format=FORMAT,
-        sides=infos,
-        seed=settings.seed,
-        data=sample.data.name,
-        examples=examples.rows.count,
-        batch=max(case.batch for case in binding.trial.leading if case.regime == GIVEN),
-        output=scored.output,
-        flip_rule=scored.task.flip_rule() if scored.task else "",
-        runs=runs,
-        moved=[structs.replace(one, name=examples.rows.name_of(one.example)) for one in scored.moved],
-        repaired=repaired,
-        notes=[*notes, *scored.notes, *_caveats(comparison, screening)],
-        comparison=comparison,
-        reading=scored.reading,
-        shifts=scored.shifts,
-    )
+            repaired = list(dict.fromkeys(cause.id for cause in comparison.causes))
+            return structs.replace(whole, runs=[*scored.runs, again.runs[1]], repaired=repaired)
+    if comparison.verdict == "different" and not is_function(b):
+        note = f"`rnnparity repair` cannot make {b} match {a}, so no gain from that is shown."
+        return structs.replace(whole, notes=[*whole.notes, note])
+    return whole
 
 
 def _bound(sides: Sequence[Side], settings: Settings) -> tuple[Binding, Sample]:
@@ -108,6 +117,7 @@ def _compared(
     settings: Settings,
     opened: ExitStack,
     progress: Progress,
+    so_far: SoFar,
 ) -> tuple[Comparison, Side | None]:
     """On generated cases, and the batches that differ. Where undoing the causes makes B match, also that B."""
     assert binding.sample
@@ -125,7 +135,9 @@ def _compared(
         mended.extend(other.sides[1:] if other else ())
         return other
 
-    comparison = _resting_on(carry_out(replace(plan, with_other_b=with_mended_b), settings, progress), screening)
+    comparison = _resting_on(
+        carry_out(replace(plan, with_other_b=with_mended_b), settings, progress, so_far), screening
+    )
     whole = [section for section in comparison.sections if section.cell == MODEL]
     if mended and all(section.confirmed_on and not section.causes and not section.unexplained for section in whole):
         return comparison, mended[0]

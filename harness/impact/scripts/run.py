@@ -13,6 +13,7 @@ from ....reports.cost import Change
 from ....reports.result import number
 from ....reports.training_cost import FORMAT, SeededRun, TrainingCost
 from ...running.examination import Progress
+from ...running.so_far import SoFar
 from ...settings import Settings
 from ...training.findings import listed
 from ...training.given_data import split_names
@@ -28,7 +29,14 @@ _STUDENT = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776}  # for a 95% interval, by t
 
 
 def price_scripts(
-    a: str, b: str, settings: Settings, seeds: int | None, asked: Asked, progress: Progress, log: Callable[[str], None]
+    a: str,
+    b: str,
+    settings: Settings,
+    seeds: int | None,
+    asked: Asked,
+    log: Callable[[str], None],
+    progress: Progress,
+    so_far: SoFar,
 ) -> TrainingCost:
     seeds = _SEEDS if seeds is None else seeds
     if not 1 <= seeds <= _MOST_SEEDS:
@@ -38,8 +46,9 @@ def price_scripts(
     data = open_data(settings.data)
     inputs, labels = split_names(data)
     with ExitStack() as opened:
-        examined = examine(a, b, replace(settings, data=None), DEFAULT_STEPS, progress, opened)
+        examined = examine(a, b, replace(settings, data=None), DEFAULT_STEPS, progress, SoFar(), opened)
         held_out = HeldOut(data, examined.pair)
+    so_far.knows(examined.record)
     chosen = variants(examined.findings, examined.pair.b.setup)
     numbers = [settings.seed + k for k in range(seeds)]
     jobs = [Job(variant, seed) for variant in chosen for seed in numbers]

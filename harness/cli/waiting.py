@@ -1,0 +1,39 @@
+"""While a command works: a progress bar, the verdict as soon as it is known, and a report after Ctrl-C."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias, TypeVar
+
+from ...reports.outputs import ReportFiles
+from ...reports.terminal import Line, show
+from ..running.examination import Progress
+from ..running.so_far import SoFar
+from .progress import make_room, progress_bar
+
+Record = TypeVar("Record")
+Lines: TypeAlias = Callable[[Any], Iterable[Line]]  # of a record; the first holds the verdict
+
+
+def wait_for(
+    work: Callable[[Progress, SoFar], Record], files: ReportFiles, lines_of: Lines, allow: Iterable[str] = ()
+) -> tuple[Record, list[Line]]:
+    """The record, and those of its lines that are not printed yet."""
+    printed: list[Line] = []
+
+    def tell_at_once(record: object) -> None:
+        printed.append(next(iter(lines_of(record))))
+        make_room()
+        show(printed)
+
+    def left_of(record: object) -> list[Line]:
+        first, *rest = lines_of(record)
+        return rest if first in printed else [first, *rest]
+
+    so_far = SoFar(tell_at_once, may_be_allowed=bool(allow))
+    try:
+        with progress_bar() as progress:
+            record = work(progress, so_far)
+    except KeyboardInterrupt:
+        if (known := so_far.record()) is not None:
+            files.deliver(known, left_of(known))
+        raise
+    return record, left_of(record)
