@@ -18,7 +18,8 @@ from ...implementations.programs.program import Description
 from .names import hint, key
 from .views import View, declared_for, views
 
-_SAMPLE_VALUES, _FEWEST_ROWS = 1_000_000, 4
+_SAMPLE_VALUES, _FEWEST_ROWS = 1_000_000, 4  # so much is left whole, as a model may take only that size
+_CUT_VALUES = 250_000
 _PARTS_LOOKED_AT = 100
 
 
@@ -119,7 +120,8 @@ def _head(arrays: dict[str, Stored], main: str, axis: int) -> dict[str, Array]:
     """The first examples of every array; the longest first, as a model that packs its sequences insists."""
     shape = arrays[main].shape
     rows = shape[axis] if shape else 1
-    kept = min(rows, max(_FEWEST_ROWS, _SAMPLE_VALUES * rows // arrays[main].size))
+    size = arrays[main].size
+    kept = rows if size <= _SAMPLE_VALUES else min(rows, max(_FEWEST_ROWS, _CUT_VALUES * rows // size))
     axes, head = {}, {}
     for name, stored in arrays.items():
         if fitting := [k for k, size in enumerate(stored.shape) if size == rows]:

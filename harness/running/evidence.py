@@ -14,6 +14,7 @@ from ...reports.words import FEATURES, condition, output
 from ..judging.calls import judge
 from ..judging.diff import HUGE, in_envelopes
 from ..judging.envelope import THRESHOLD
+from ..judging.models.trial import ModelTrial
 from ..judging.outcome import Outcome
 from ..judging.tally import KINDS, Tally
 from ..judging.trial import Trial
@@ -141,10 +142,16 @@ def illustration(tally: Tally) -> Outcome | None:
     first = tally.differing[0]
     trial = tally.trial.forward() if not first.differing[0].startswith("d_") else tally.trial
     like = {name: getattr(first.case, name) for name in ("layers", "directions", "regime", "twice", "padded")}
-    if trial.space.cell == MODEL:
-        like |= {"steps": 8, "batch": 4} | ({"padding": first.case.padding} if first.case.ragged else {"lengths": None})
-    wide = judge(trial, trial.space.fit(PICTURE, **like))
-    return wide if wide.status == "differed" else first
+    if not isinstance(trial, ModelTrial):
+        candidates = [trial.space.fit(PICTURE, **like)]
+    else:
+        like |= {"batch": 4} | ({"padding": first.case.padding} if first.case.ragged else {"lengths": None})
+        # A model of waveforms needs many steps for one frame, and a batch of the user's data may be huge.
+        lengths = dict.fromkeys((8, 8 * trial.limits.smallest.get("steps", 1)))
+        candidates = [trial.space.fit(PICTURE, steps=steps, **like) for steps in lengths]
+        candidates += [trial.space.fit(first.case, batch=4)] if first.case.batch > _PICTURE_ROWS // 4 else []
+    shown = (judge(trial, case) for case in candidates)
+    return next((outcome for outcome in shown if outcome.status == "differed"), first)
 
 
 def unexplained(outcome: Outcome, tally: Tally, beside_causes: bool) -> Unexplained:

@@ -15,6 +15,8 @@ from .calling import Calling, Experiment
 from .program import Program
 from .streaming import streamed
 
+_MOST_ALONE = 8  # rows of a batch, from its first to its last; each costs a call
+
 
 @dataclass(frozen=True)
 class _Bench:
@@ -49,14 +51,15 @@ def _rows(bench: _Bench, problem: ModelProblem) -> Outputs:
     whole, rows = bench.run(problem), np.arange(len(problem.lengths))
     is_padded = (problem.lengths < problem.steps).any() or any(one.along != STEPS for one in problem.inputs)
     if not is_padded:
-        return _own_rows(bench, [bench.alone(problem, row) for row in range(len(rows))], whole)
+        chosen = np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ALONE)).astype(int)
+        return _own_rows(bench, {int(row): bench.alone(problem, row) for row in chosen}, whole)
     # Only their order changes: alone, a short row would be padded otherwise too.
     moved = bench.run(problem.part(rows=np.roll(rows, 1)))
     return _unknown(whole) | {name: np.roll(moved[name], -1, axis=1) for name in bench.having("batch") & moved.keys()}
 
 
 def _trimmed(bench: _Bench, problem: ModelProblem) -> Outputs:
-    each = [bench.alone(problem, row, np.arange(length)) for row, length in enumerate(problem.lengths)]
+    each = {row: bench.alone(problem, row, np.arange(length)) for row, length in enumerate(problem.lengths)}
     return _own_rows(bench, each, bench.run(problem))
 
 
@@ -72,10 +75,10 @@ def _unknown(like: Outputs) -> Outputs:
     return {name: np.ma.MaskedArray(array.copy(), np.ones(array.shape, bool)) for name, array in like.items()}
 
 
-def _own_rows(bench: _Bench, each: list[Outputs], like: Outputs) -> Outputs:
+def _own_rows(bench: _Bench, each: dict[int, Outputs], like: Outputs) -> Outputs:
     """One row of each result. An output without a batch axis belongs to no row."""
     outputs, batched = _unknown(like), bench.having("batch")
-    for row, result in enumerate(each):
+    for row, result in each.items():
         for name in like.keys() & result.keys():
             array, own = outputs[name], result[name][: len(like[name])]
             if (name in batched or len(each) == 1) and own.shape[2] == array.shape[2] and row < array.shape[1]:

@@ -27,7 +27,7 @@ from ..metrics.task import Asked
 from .examples import Examples
 from .padding import check_padding
 
-_ENOUGH = 3  # batches that differ
+_ENOUGH, _ENOUGH_STEPS = 3, 100_000  # batches that differ, or steps in them
 _MOST_KEPT = 2**30  # bytes
 
 
@@ -46,7 +46,7 @@ class Screening:
     def add(self, case: Case, problem: ModelProblem, replies: list[Reply]) -> None:
         if self.failing and self._scratch.size < _MOST_KEPT:
             self.outputs_of_a[case] = {name: self._scratch.keep(array) for name, array in replies[0].outputs.items()}
-        if len(self.failing) == _ENOUGH:
+        if len(self.failing) == _ENOUGH or sum(one.steps * one.batch for one in self.failing) > _ENOUGH_STEPS:
             return
         status = judged_on(self.trial.forward().judging(wide=False), case, problem, replies).status
         if status != "agreed" and self.trial.judged.wide:
