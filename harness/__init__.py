@@ -21,6 +21,7 @@ def __getattr__(name: str) -> object:
     # On demand, so that `rnnparity --help` and pytest's start do not wait for NumPy.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from ..cases import errors
     from . import api
 
-    return getattr(api, name)
+    return getattr(errors if name == "UsageError" else api, name)

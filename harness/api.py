@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..cases.errors import UsageError
 from ..reports.check import Check, check_lines
 from ..reports.result import Comparison
 from ..reports.terminal import Line, comparison_lines, plain
@@ -14,15 +13,6 @@ from . import pytest_plugin
 from .pipeline import run_comparison
 from .settings import Settings
 
-__all__ = [
-    "UsageError",
-    "assert_consistent",
-    "assert_equivalent",
-    "assert_trains_alike",
-    "check",
-    "compare",
-    "compare_training",
-]
 _CHECK_CASES = 30
 
 

@@ -90,7 +90,7 @@ def recovery(cost: Cost) -> str:
     gain = (
         f"B reaches {figure(mended.value, a.metric)}" if a.metric else f"{mended.flipped or 0:.1%} of predictions flip"
     )
-    return f"With {', '.join(cost.repaired)} undone by `rnnparity repair A B OUT`, {gain}."
+    return f"With {', '.join(cost.repaired)} undone by rnnparity repair, {gain}."
 
 
 def remarks(cost: Cost) -> list[str]:

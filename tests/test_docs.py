@@ -22,14 +22,7 @@ def examples(tmp_path):
     return {"cwd": tmp_path, "env": os.environ | {"PATH": path}, "capture_output": True, "text": True}
 
 
-# That one trains twelve models. Its first command is run in tests/harness/training/.
-GUIDES = [
-    pytest.param(page, id=page.name, marks=[pytest.mark.thorough] * (page.name == "training.md"))
-    for page in sorted(DOCS.glob("guides/*.md"))
-]
-
-
-@pytest.mark.parametrize("page", GUIDES)
+@pytest.mark.parametrize("page", sorted(DOCS.glob("guides/*.md")), ids=lambda page: page.name)
 def test_a_guide_s_commands_exit_and_print_as_it_says(page, examples):
     steps = re.findall(r"```sh\n([^`]*)```\n(?:```text\n([^`]*)```)?", page.read_text())
     assert steps

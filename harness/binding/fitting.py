@@ -113,6 +113,6 @@ def notes_on(sample: Sample, unused: list[str]) -> list[str]:
     if view.added or view.transposed:
         shapes = sample.part.arrays[view.main].shape, view.of(sample.part, view.main).shape
         notes.append(f"{view.main} in {sample.part.name} has shape {shapes[0]}, and was run as {shapes[1]}.")
-    if unused:
-        notes.append(f"Not an input, so ignored in the data: {some(unused)}.")
+    if others := [name for name in unused if meaning_of(name) != "labels"]:
+        notes.append(f"Not an input, so ignored in the data: {some(others)}.")
     return notes

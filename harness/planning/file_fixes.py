@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import structs
 
 from ...implementations.adapter import load
+from ...implementations.data.reading import arguments_of
 from ...implementations.frameworks.record import Format
 from ...implementations.layers.mending import IN_WEIGHTS
 from ...implementations.loading.reading import locate, split_selection
@@ -63,9 +64,8 @@ def naming_repair(result: Comparison, plan: Plan, settings: Settings) -> Compari
 
 def _options(settings: Settings) -> list[str]:
     """Those of this comparison that `repair` needs too."""
-    data = [settings.data] if isinstance(settings.data, str | Path) else []
     given = {"assume": settings.assume, "allow": settings.allow, "bind": settings.bind, "state": settings.state}
     words = [f"--{name}={value}" for name, values in given.items() for value in values]
-    words += [f"--data={one}" for one in data]
+    words += [f"--data={one}" for one in arguments_of(settings.data)]
     words += [f"--layout={settings.layout}"] if settings.layout else []
     return words + ["--trust"] * settings.trust

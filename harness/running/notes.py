@@ -31,7 +31,15 @@ def declared(trial: Trial) -> list[Cause]:
 def edges(tally: Tally, settings: Settings) -> dict[str, str]:
     """What goes wrong on each edge that has no agreed answer, where that does not decide the verdict."""
     trial, found = tally.trial, {}
-    if tally.verdict == "equivalent" and isinstance(trial, CellTrial) and trial.explains and not settings.strict:
+    # Of a trained layer, these would only describe its framework.
+    has_code = any(side.user_code or not side.own_weights for side in trial.sides)
+    if (
+        tally.verdict == "equivalent"
+        and isinstance(trial, CellTrial)
+        and trial.explains
+        and has_code
+        and not settings.strict
+    ):
         for outcome in outcomes((trial, case) for case in edge_cases(trial.space, settings.seed)):
             if what := _edge_finding(trial, outcome):
                 found[outcome.case.edge] = what

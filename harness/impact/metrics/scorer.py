@@ -244,7 +244,7 @@ def _reading(marks: Marks) -> str:
         "nan": "for which A and B both give NaN",
     }
     left = [f"{count:,} {reasons[reason]}" for reason, count in marks.left_out.items() if count]
-    return f"{text} Scored: {marks.count:,} predictions. Left out: {'; '.join(left) or 'none'}."
+    return f"{text} Scored: {marks.count:,} predictions." + (f" Left out: {'; '.join(left)}." if left else "")
 
 
 def _weak(standing: Standing) -> list[str]:

@@ -20,6 +20,7 @@ from ...binding.data import Sample
 from ...binding.fitting import notes_on
 from ...binding.probe import Obstacle
 from ...pipeline import carry_out
+from ...planning.file_fixes import naming_repair
 from ...planning.models import plan_bound
 from ...planning.plan import Plan
 from ...planning.routes import with_layers_beside
@@ -95,7 +96,7 @@ def price(
             repaired = list(dict.fromkeys(cause.id for cause in comparison.causes))
             return structs.replace(whole, runs=[*scored.runs, again.runs[1]], repaired=repaired)
     if comparison.verdict == "different" and not is_function(b):
-        note = f"`rnnparity repair` cannot make {b} match {a}, so no gain from that is shown."
+        note = f"rnnparity repair cannot make {b} match {a}, so no gain from that is shown."
         return structs.replace(whole, notes=[*whole.notes, note])
     return whole
 
@@ -140,7 +141,7 @@ def _compared(
     )
     whole = [section for section in comparison.sections if section.cell == MODEL]
     if mended and all(section.confirmed_on and not section.causes and not section.unexplained for section in whole):
-        return comparison, mended[0]
+        return naming_repair(comparison, plan, settings), mended[0]
     return comparison, None
 
 

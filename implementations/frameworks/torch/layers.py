@@ -18,7 +18,10 @@ def build_layer(problem: Problem, batch_first: bool = False, device: str = "cpu"
         "rnn-relu": (torch.nn.RNN, {"nonlinearity": "relu"}),
     }
     kind, extra = kinds[problem.cell]
-    layer = kind(
+    layer = kind.__new__(kind)
+    # Drawing weights that are overwritten would take as long as running them, and advance the caller's random stream.
+    vars(layer)["reset_parameters"] = lambda: None
+    layer.__init__(
         problem.x.shape[2],
         problem.hidden,
         num_layers=problem.layers,
@@ -29,6 +32,7 @@ def build_layer(problem: Problem, batch_first: bool = False, device: str = "cpu"
         device=device,
         **extra,
     )
+    del layer.reset_parameters
     with torch.no_grad():
         for name, array in named(problem.weights, problem.directions).items():
             getattr(layer, name).copy_(torch.tensor(array))

@@ -9,8 +9,7 @@ import torch
 
 from ...adapter import Run
 from ...layers.writing import Stack, example, prefixes, state_dict
-from .layers import run_layer
-from .runtime import built
+from .layers import build_layer, run_layer
 
 
 def write(stacks: Sequence[Stack], path: Path) -> None:
@@ -23,7 +22,7 @@ def load(stacks: Sequence[Stack], path: Path) -> list[Run]:
         state = torch.load(stream, weights_only=True)
     runs: list[Run] = []
     for stack, prefix in zip(stacks, prefixes(stacks, ".")):
-        module = built(example(stack, stacks).map(np.zeros_like))
+        module = build_layer(example(stack, stacks).map(np.zeros_like))
         module.load_state_dict({key.removeprefix(prefix): t for key, t in state.items() if key.startswith(prefix)})
         runs.append(functools.partial(run_layer, module))
     return runs

@@ -178,7 +178,7 @@ def test_a_batch_of_keras_is_its_inputs_and_their_labels():
 
     batches = [({"right": x[..., :1], "left": x}, LENGTHS[: len(x)]) for x in (X[:30], X[30:])]
     result = compare(model, model, data=iter(batches), cases=20)
-    assert result and "Not an input, so ignored in the data: labels." in result.sections[0].notes
+    assert result and not any("labels" in note for note in result.sections[0].notes)
     assert [link.names[0] for link in result.binding] == ["left", "right", "output"]
 
 

@@ -14,6 +14,7 @@ from ....programs.trees import as_array
 from ....training import nests, places
 from ....training.record import Batch, Batching, Loss, Mending, Named, Norm, Setup, Updating
 from ....training.trainee import Step, Trainee
+from ...gpus import device_of
 from .. import live
 from ..program import KerasProgram
 from ..variables import named_variables
@@ -74,6 +75,7 @@ class KerasTrainee(Trainee):
         updating = replace(updating, alters_weights=constrained)
         backend = importlib.import_module(self.keras.backend.backend())
         about = {module.__name__.replace("_", "-"): str(module.__version__) for module in (self.keras, backend)}
+        about["device"] = device_of(self.keras.backend.backend()).name
         return Setup("Keras", about, layers, self.start, batching, updating, tuple(noise), norms, lines=lines)
 
     def weights(self) -> Named:
