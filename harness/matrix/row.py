@@ -82,7 +82,8 @@ def _trials(side: Side, task: Task) -> list[CellTrial]:
         for cell in task.cells or CELLS:
             try:
                 plan = plan_cells([side, open_side("reference")], replace(task.settings, cell=cell, dtype=dtype))
-                trials += [trial for trial in plan.trials if isinstance(trial, CellTrial)]
+                # A known difference must not end the run before a new one shows.
+                trials += [replace(one, stops_early=False) for one in plan.trials if isinstance(one, CellTrial)]
             except UsageError as error:
                 refusal = error if refusal is None or cell in side.support else refusal
     if not trials and task.asked:

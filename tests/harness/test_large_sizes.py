@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from ports import port
 
-from rnnparity import compare
+from rnnparity import check, compare
 from rnnparity.cases.case import Case
 from rnnparity.cases.values import build
 from rnnparity.harness.judging.cells.expectation import expect
@@ -72,7 +72,10 @@ def test_progress_follows_the_work_and_tells_the_verdict_before_the_cause():
     )
     shares = [done / total for _, done, total in told if total]
     assert shares == sorted(shares) and shares[-1] == 1 and np.diff(shares).argmax() == 3  # the case of 260 steps
-    assert any(doing.endswith("of 10 cases differ; looking for the cause") for doing, _, total in told if not total)
+    searches = [
+        doing.partition("of 10 cases differ; ")[2] for doing, _, total in told if not total and "differ" in doing
+    ]
+    assert searches == ["looking for the smallest", "looking for the cause"]
 
 
 def run_on(problem, **faults):
@@ -112,3 +115,25 @@ def test_a_rough_run_is_near_enough_to_the_exact_ones_to_pass_no_gap_that_they_w
 def test_a_costly_layer_that_differs_stops_after_a_fixed_number_of_cases():
     result = compare("cudnn-model:feed=batch-major", cell="rnn-tanh", pin={"hidden": 256, "layers": 1, "steps": 3})
     assert (result.verdict, result.cases_run) == ("different", 20)
+
+
+def test_a_fault_that_needs_several_frames_is_drawn_from_a_small_case():
+    def frames(wav, decay=0.5):
+        if wav.shape[1] < 100:
+            raise ValueError("too short")
+        energy = np.square(wav[:, : wav.shape[1] // 100 * 100]).reshape(len(wav), -1, 100).mean(axis=2)
+        return energy + decay * np.pad(energy, ((0, 0), (1, 0)))[:, :-1]
+
+    clips = np.random.default_rng(0).standard_normal((30, 5000)).astype("float32")
+    result = compare(lambda wav: frames(wav), lambda wav: frames(wav, 0.6), data=clips, layout="batch-major")
+    assert result.verdict == "different" and np.shape(result.sections[0].picture.gaps) == (8, 4)
+
+
+def test_a_leak_into_the_last_row_of_a_large_batch_is_found():
+    def model(x):
+        y = x.cumsum(axis=1)
+        y[32:] += x[0]
+        return y
+
+    result = check(model, data=np.ones((2, 5, 3), "float32"), layout="batch-major")
+    assert [cause.id for cause in result.causes] == ["batch-leak"]

@@ -9,6 +9,7 @@ from ....cases.case import Case
 from ....cases.problem import Problem
 from ....implementations.reference.misreadings import Undefined
 from ...workers.runner import Reply
+from ..diff import HUGE
 from ..envelope import RUNS, THRESHOLD, Expectation
 from ..outcome import Outcome
 from .allowances import flush
@@ -78,10 +79,10 @@ def _send(trial: CellTrial, case: Case) -> _Sent:
 
 
 def _is_settled(outcome: Outcome) -> bool:
-    """By one noisy run, which may miss that a gradient is near a kink."""
-    if outcome.differing and all(name.startswith("d_") for name in outcome.differing):
-        return False
-    return outcome.status != "chaotic" and not _SURELY_ROUNDING < outcome.gap < _SURELY_NOT
+    """By one rough run, which may overflow, or miss that a gradient is near a kink."""
+    if outcome.status != "differed":
+        return outcome.status != "chaotic" and outcome.gap <= _SURELY_ROUNDING
+    return any(_SURELY_NOT <= gap < HUGE for name, gap in outcome.gaps.items() if not name.startswith("d_"))
 
 
 def _collect(sent: _Sent, later: Iterable[_Sent]) -> Outcome:
