@@ -1,5 +1,6 @@
 """`impact` on two training scripts."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -47,7 +48,7 @@ UNDONE = ["both biases", "no forget bias", "never zeroed", "head left out", "inf
         {"reduction": "sum", "batch": 48},
         {"mistakes": frozenset({"axes swapped", "never zeroed"}), "beta": 0.1},
     ],
-    ids=str,
+    ids=lambda change: json.dumps(change, default=sorted),  # a set's own order differs between processes
 )
 def test_a_port_with_its_causes_undone_trains_as_the_original(pair, change):
     original = Recipe("loader", front="none", task="classes", rate=0.1, epochs=25, dropout=0.1, logits=True)
