@@ -145,8 +145,10 @@ def _with_gradients(plan: Plan, pair: Sequence[Opened], settings: Settings, open
     programs = [open_one(one.spec, settings, opened) for one in pair if one.is_live]
     if len(programs) < 2 or all(one.kind == "layer" for one in pair) or settings.case or settings.inputs:
         return plan
+    if settings.pins.keys() & {"steps", "batch"}:  # finding out how to call them would try other sizes
+        return plan
     try:
-        whole = _whole(programs, replace(settings, pins={}, bind=()))
+        whole = _whole(programs, replace(_for_whole(settings), bind=()))
     except (UsageError, Unavailable):
         return plan
     trial = whole.trials[0] if isinstance(whole, Plan) else None

@@ -10,6 +10,8 @@ from training_scripts import Recipe, write_data
 from rnnparity import UsageError
 from rnnparity.harness.impact.metrics.task import Asked
 from rnnparity.harness.impact.scripts.run import price_scripts
+from rnnparity.harness.running.examination import silent
+from rnnparity.harness.running.so_far import SoFar
 from rnnparity.harness.settings import Settings
 from rnnparity.reports.html.page import to_html
 from rnnparity.reports.training_cost import headline
@@ -23,7 +25,7 @@ def priced(sides, recipe, seeds):
     arrays = np.load("held_out.npz")
     np.savez("test.npz", x=arrays["x"], labels=arrays["y"])
     lines = []
-    return price_scripts(*sides, Settings(data="test.npz"), seeds, Asked(), lambda *_: None, lines.append), lines
+    return price_scripts(*sides, Settings(data="test.npz"), seeds, Asked(), lines.append, silent, SoFar()), lines
 
 
 def test_the_drop_is_set_against_the_seeds_and_won_back(pair, folder):
