@@ -183,7 +183,7 @@ def test_a_lambda_and_a_saved_model_run_only_with_trust():
     negated.save("m.h5")
     for path, verdict in (("saved", "equivalent"), ("m.h5", "different")):
         result = compare(made("classifier").model, path, cases=10)
-        assert (result.headline, "--trust" in result.partial) == ("layers equivalent", True)
+        assert (result.headline, "--trust" in result.partial) == ("inconclusive", True)
         assert compare(made("classifier").model, path, cases=10, trust=True).headline == verdict
 
 
