@@ -23,6 +23,9 @@ def to_junit(record: Comparison | Matrix) -> str:
         untested = [one for one in record.properties if one.reason]
         rows += [(title(record), one.name, "skipped", one.reason, None) for one in untested]
         rows += [(title(record), "layout", "inconclusive", record.question, None)] if record.question else []
+    if record.verdict != "equivalent" and all(status in (*PASSING, "skipped") for _, _, status, _, _ in rows):
+        # What ran has passed, and the notes say what did not run.
+        rows.append(("rnnparity", "the whole run", record.verdict, " ".join(record.notes), None))
     suites = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(suites, "testsuite", name="rnnparity", tests=str(len(rows)))
     for group, name, status, message, section in rows:

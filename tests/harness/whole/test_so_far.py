@@ -1,6 +1,7 @@
 """The verdict comes before the search for causes, and Ctrl-C leaves what is known."""
 
 import json
+import re
 import signal
 import subprocess
 from functools import partial
@@ -69,6 +70,7 @@ def test_an_interrupted_run_reports_what_it_knows_and_never_passes(arguments):
     Path("forms.py").write_text(FORMS)
     np.savez("x.npz", x=np.random.RandomState(0).randn(2, 5, 3))
     command = [COMMAND, *arguments.split(), "--json", "r.json", "--html", "r.html"]
+    command += [] if arguments.startswith("impact") else ["--junit", "r.xml"]
     with Path("out.txt").open("w") as out:
         child = subprocess.Popen(command, stdout=out, stderr=subprocess.PIPE, text=True)
     wait_for(Path("stuck").exists)
@@ -78,6 +80,7 @@ def test_an_interrupted_run_reports_what_it_knows_and_never_passes(arguments):
     printed = Path("out.txt").read_text()
     assert (printed.count(early or verdict.upper()), printed.count("was interrupted")) == (1, 1)
     assert "was interrupted" in Path("r.html").read_text()
+    assert arguments.startswith("impact") or re.search("<(error|failure) ", Path("r.xml").read_text())
     stored = json.loads(Path("r.json").read_text())
     assert stored.get("comparison", stored)["verdict"] == verdict
 
