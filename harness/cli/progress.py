@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any
 
-_DELAY = 2.0  # seconds
+_DELAY, _TICK = 2.0, 0.25  # seconds
+_drawing = threading.Lock()
 
 
 class _Bar:
@@ -27,11 +28,14 @@ class _Bar:
         from rich.console import Console
         from rich.live import Live
 
-        live = Live(console=Console(stderr=True), transient=True, get_renderable=self._line, redirect_stdout=False)
+        live = Live(console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False)
         with contextlib.suppress(OSError), live:  # the terminal may be closed
-            self.finished.wait()
+            while not self.finished.is_set():
+                with _drawing:
+                    live.update(self._line(live.console.width), refresh=True)
+                self.finished.wait(_TICK)
 
-    def _line(self) -> Any:
+    def _line(self, width: int) -> Any:
         from rich.progress_bar import ProgressBar
         from rich.table import Table
         from rich.text import Text
@@ -42,7 +46,9 @@ class _Bar:
         share = f"{done / total:4.0%}" if total else ""
         elapsed = timedelta(seconds=int(time.monotonic() - self._started))
         line = Table.grid(padding=(0, 1))
-        line.add_row(Text(printable(doing)), ProgressBar(total or None, done, width=30), share, str(elapsed))
+        text = Text(printable(doing), no_wrap=True)
+        text.truncate(max(width - 30, 1), overflow="ellipsis")
+        line.add_row(ProgressBar(total or None, done, width=15), share, str(elapsed), text)
         return line
 
 
@@ -62,7 +68,10 @@ def progress_bar(doing: str = "starting") -> Iterator[Callable[[str, int, int], 
         thread.join()
 
 
-def make_room() -> None:
-    """Erase the bar, so that a line can be printed. It comes back below that."""
-    if sys.stderr.isatty():
-        print("\r\x1b[2K", end="", file=sys.stderr, flush=True)
+@contextlib.contextmanager
+def bar_erased() -> Iterator[None]:
+    """So that lines can be printed. It comes back below them."""
+    with _drawing:
+        if sys.__stderr__ and sys.__stderr__.isatty():  # `sys.stderr` is the bar's own while that shows
+            print("\r\x1b[2K", end="", file=sys.__stderr__, flush=True)
+        yield

@@ -7,7 +7,7 @@ from ...reports.outputs import ReportFiles
 from ...reports.terminal import Line, show
 from ..running.examination import Progress
 from ..running.so_far import SoFar
-from .progress import make_room, progress_bar
+from .progress import bar_erased, progress_bar
 
 Record = TypeVar("Record")
 Lines: TypeAlias = Callable[[Any], Iterable[Line]]  # of a record; the first holds the verdict
@@ -21,8 +21,8 @@ def wait_for(
 
     def tell_at_once(record: object) -> None:
         printed.append(next(iter(lines_of(record))))
-        make_room()
-        show(printed)
+        with bar_erased():
+            show(printed)
 
     def left_of(record: object) -> list[Line]:
         first, *rest = lines_of(record)

@@ -144,6 +144,19 @@ def test_a_terminal_gets_a_progress_bar_and_colour(tmp_path):
     assert "━" in shown and "32mEQUIVALENT" in shown
 
 
+def test_an_early_verdict_has_a_line_of_its_own_and_the_bar_never_wraps(tmp_path):
+    code = """
+import time
+from rnnparity.harness.cli.progress import bar_erased, progress_bar
+with progress_bar("long " * 40):
+    time.sleep(3)
+    with bar_erased():
+        print("DIFFERENT", flush=True)
+"""
+    before, _, _ = on_a_terminal(tmp_path, sys.executable, "-P", "-c", code).partition("DIFFERENT")
+    assert "━" in before and before.endswith("\r\x1b[2K") and "\n" not in before
+
+
 def test_quick_work_gets_no_progress_bar(tmp_path):
     code = "from rnnparity.harness.cli.progress import progress_bar\nwith progress_bar() as tell: tell('work', 1, 2)"
     assert on_a_terminal(tmp_path, sys.executable, "-P", "-c", code) == ""
