@@ -6,11 +6,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
+import numpy as np
+
 from ...cases.case import MODEL
 from ...cases.errors import Unavailable, UsageError
 from ...cases.space import OF_WEIGHTS
 from ...cases.traps import find_case
+from ...implementations.layers.assumptions import Assumptions
 from ...implementations.layers.tensors import NoLayers
+from ...implementations.loading.live import read_any
 from ..binding.probe import Obstacle
 from ..judging.models.trial import ModelTrial
 from ..settings import Settings
@@ -145,13 +149,24 @@ def _with_gradients(plan: Plan, pair: Sequence[Opened], settings: Settings, open
     programs = [open_one(one.spec, settings, opened) for one in pair if one.is_live]
     if len(programs) < 2 or all(one.kind == "layer" for one in pair) or settings.case or settings.inputs:
         return plan
-    if settings.pins.keys() & {"steps", "batch"}:  # finding out how to call them would try other sizes
-        return plan
+    settings = replace(_for_whole(settings), bind=())
+    if settings.pins.keys() & {"steps", "batch"}:
+        settings = _with_pinned_example(next(one.spec for one in pair if one.kind == "layer"), settings)
     try:
-        whole = _whole(programs, replace(_for_whole(settings), bind=()))
+        whole = _whole(programs, settings)
     except (UsageError, Unavailable):
         return plan
     trial = whole.trials[0] if isinstance(whole, Plan) else None
     if isinstance(trial, ModelTrial) and trial.judged.gradients and agree(trial):
         return replace(plan, trials=[*plan.trials, replace(trial, name="as they are called", doubt="")])
     return plan
+
+
+def _with_pinned_example(live_layer: object, settings: Settings) -> Settings:
+    """Without one, finding out how to call the sides would try other sizes."""
+    layer = read_any(live_layer, Assumptions()).layers[0]
+    steps, batch = settings.pins.get("steps", 5), settings.pins.get("batch", 3)
+    is_batch_major = bool(layer.live and layer.live.batch_major)
+    sizes = (batch, steps) if is_batch_major else (steps, batch)
+    x = np.random.RandomState(0).standard_normal((*sizes, layer.input_size))
+    return replace(settings, data={"x": x}, layout="batch-major" if is_batch_major else "time-major")
