@@ -77,7 +77,7 @@ build/recurrences/installed: tests/recurrences.txt | .venv/installed
 	touch $@
 
 test-recurrences: build/recurrences/installed
-	HF_HUB_OFFLINE=1 $(BIN)/python -m pytest -m recurrences -o pythonpath='tests build/recurrences' tests/harness/whole
+	HF_HUB_OFFLINE=1 $(BIN)/python -m pytest -m recurrences -o pythonpath='tests build/recurrences' tests/harness/commands/compare/whole
 
 test-install: .venv/installed
 	$(BIN)/python -m pytest -m install tests/test_install.py
@@ -101,7 +101,7 @@ build/phones/installed: pyproject.toml constraints.txt | .venv/installed
 	touch $@
 
 test-phones: build/phones/installed
-	build/phones/bin/python -m pytest -m phones tests/harness/whole/test_phone_runtimes.py
+	build/phones/bin/python -m pytest -m phones tests/harness/commands/compare/whole/test_phone_runtimes.py
 
 build/tf1/installed:
 	$(CONDA) create --quiet --yes --prefix $(CURDIR)/build/tf1 --channel conda-forge python=3.7 pip
@@ -109,7 +109,7 @@ build/tf1/installed:
 	touch $@
 
 test-tf1: .venv/installed build/tf1/installed
-	RNNPARITY_TF1=$(CURDIR)/build/tf1/bin/python $(BIN)/python -m pytest -m tf1 tests/harness/test_interpreters.py
+	RNNPARITY_TF1=$(CURDIR)/build/tf1/bin/python $(BIN)/python -m pytest -m tf1 tests/harness/opening/test_interpreters.py
 
 # What a GPU host with NumPy and ml_dtypes lacks. Copy the tree there with build/gpu-kit, and run `make gpu`.
 gpu-kit: .venv/installed

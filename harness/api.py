@@ -10,7 +10,7 @@ from ..reports.result import Comparison
 from ..reports.terminal import Line, comparison_lines, plain
 from ..reports.training import Training, training_lines
 from . import pytest_plugin
-from .pipeline import run_comparison
+from .commands.compare.run import run_comparison
 from .settings import Settings
 
 _CHECK_CASES = 30
@@ -87,7 +87,7 @@ def check(
     The model is a live one, a function on arrays, "model.py:net" or a file. It runs in the mode that it is in.
     The keywords are the options of `rnnparity check`.
     """
-    from .checking.run import run_check
+    from .commands.check.run import run_check
 
     given: dict[str, Any] = {"cases": cases, "seed": seed, "pins": pin, "allow": allow, "state": state}
     defaults = {"cases": _CHECK_CASES, **pytest_plugin.defaults, "corpus": None}
@@ -120,7 +120,7 @@ def compare_training(
     A side is a script, as "train.py" or "train.py --lr 0.1"; a compiled Keras model; or `(model, loss, optimizer)`.
     The last two need `data`, and are left as they were. The keywords are the options of `rnnparity training`.
     """
-    from .training.run import run_training
+    from .commands.training.run import run_training
 
     given: dict[str, Any] = {"allow": allow, "python": python}
     a, b = (os.fspath(side) if isinstance(side, os.PathLike) else side for side in (a, b))

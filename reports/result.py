@@ -5,10 +5,10 @@ from typing import Any, Literal, TypeAlias
 
 import msgspec
 
+from ..cases.thresholds import THRESHOLD as THRESHOLD
 from .shown import as_frame, as_text
 
 FORMAT = 1
-THRESHOLD = 8.0  # a gap of more envelopes than this is a discrepancy
 Verdict: TypeAlias = Literal["equivalent", "different", "inconclusive", "error"]
 EXIT_CODES: dict[str, int] = {"equivalent": 0, "different": 1, "inconclusive": 3, "error": 3}
 FaultKind: TypeAlias = Literal["raised", "misbehaved", "misshapen", "crashed", "hung", "given-up", ""]

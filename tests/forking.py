@@ -6,8 +6,8 @@ import multiprocessing
 import os
 from unittest import mock
 
-from rnnparity.harness.training import learners
-from rnnparity.harness.workers.runner import attempt
+from rnnparity.harness.commands.training import learners
+from rnnparity.harness.opening.workers.runner import attempt
 from rnnparity.implementations.training.session import Session
 
 _CONTEXT = multiprocessing.get_context("forkserver")

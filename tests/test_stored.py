@@ -8,7 +8,7 @@ import pytest
 
 from rnnparity.cases.case import Case
 from rnnparity.cases.values import build
-from rnnparity.harness.matrix.baseline import read_baseline
+from rnnparity.harness.commands.matrix.baseline import read_baseline
 
 STORED = Path(__file__).with_name("stored")
 

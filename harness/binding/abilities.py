@@ -9,9 +9,9 @@ import numpy as np
 from ...cases.models.coverage import every_id, rows_at_once
 from ...cases.models.problem import ModelProblem
 from ...implementations.programs.calling import Calling, Request
-from ..judging.models.properties import EXPERIMENTS
-from ..judging.models.trial import ModelTrial, Scales
-from ..judging.shaking import largest_in
+from ..judging.models.shaking import largest_in
+from ..running.models.properties import EXPERIMENTS
+from ..running.models.trial import ModelTrial, Scales
 from .parameters import counterparts, lost_rows
 
 _FURTHER, _STILL_GROWS = 16, 4  # an output has no bound if inputs so much larger make it so much larger

@@ -13,8 +13,8 @@ from ...cases.models.recipe import Recipe
 from ...cases.problem import Outputs
 from ...implementations.programs.calling import Calling
 from ...implementations.programs.program import TensorSpec
-from ..sides.side import Side
-from ..workers.runner import Reply
+from ..opening.side import Side
+from ..opening.workers.runner import Reply
 from .domains import described
 from .example import Example, Given, probe_of
 from .groups import find_groups

@@ -15,11 +15,11 @@ from ...implementations.programs.calling import Feed
 from ...implementations.programs.precision import HALF_TYPES
 from ...implementations.programs.precision import STEPS as ROUNDOFFS
 from ...reports.result import Link
-from ..judging.models.judge import judge_models
-from ..judging.models.properties import PADDED, against_itself, holds, is_told_lengths
-from ..judging.models.trial import ModelTrial
+from ..opening.side import Side
+from ..running.models.calls import judge_models
+from ..running.models.properties import PADDED, against_itself, holds, is_told_lengths
+from ..running.models.trial import ModelTrial
 from ..settings import Settings
-from ..sides.side import Side
 from .abilities import with_every_id, with_gradients_and_float64, with_scales
 from .arrangement import Arrangement
 from .data import Sample

@@ -17,7 +17,7 @@ from ...implementations.programs.precision import HALF_TYPES
 from ...implementations.programs.program import Description, TensorSpec
 from ...implementations.programs.python import unnamed
 from ...implementations.programs.trees import Path
-from ..sides.side import Side
+from ..opening.side import Side
 from .arguments import Specs, fillings
 from .probe import GIVE_DATA, Obstacle, Probe
 from .shapes import BAKED, LIKELY, Sizes, cuts, fillings_of, guesses

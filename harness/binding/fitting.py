@@ -6,8 +6,8 @@ from dataclasses import replace
 from ...cases.errors import UsageError
 from ...implementations.data.names import meaning_of
 from ...implementations.data.parts import some
+from ..opening.side import Side
 from ..settings import Settings
-from ..sides.side import Side
 from .arrangement import Arrangement, arrange
 from .data import Sample, samples
 from .example import Given, find_example

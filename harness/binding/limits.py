@@ -9,9 +9,9 @@ from ...cases.case import GIVEN, MODEL, Case
 from ...cases.errors import UsageError
 from ...cases.models.inputs import BATCH, STEPS
 from ...cases.models.recipe import Run
-from ..judging.models.judge import rejects_on_purpose
-from ..judging.models.limits import Limits
-from ..judging.models.trial import ModelTrial
+from ..running.models.calls import rejects_on_purpose
+from ..running.models.limits import Limits
+from ..running.models.trial import ModelTrial
 from .arrangement import Arrangement
 from .first_call import Sizes
 

@@ -2,7 +2,7 @@
 
 from ...cases.models.inputs import BATCH, STEPS
 from ...reports.result import Link
-from ..judging.models.trial import ModelTrial
+from ..running.models.trial import ModelTrial
 from .arrangement import Arrangement
 from .readings import Pairing
 

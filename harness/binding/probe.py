@@ -7,8 +7,8 @@ from ...cases.dtypes import Array
 from ...cases.errors import Unavailable
 from ...cases.problem import Outputs
 from ...implementations.programs.calling import Calling, Request
-from ..sides.side import Side
-from ..workers.runner import Reply
+from ..opening.side import Side
+from ..opening.workers.runner import Reply
 
 GIVE_DATA = "Give an example of the inputs with --data FILE (data= in Python)."
 

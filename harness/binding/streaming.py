@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from ...cases.case import MODEL, Case
 from ...implementations.programs.calling import Experiment, Request, StepForm
-from ..judging.models.properties import EXPERIMENTS, against_itself, holds
-from ..judging.models.trial import ModelTrial
+from ..running.models.properties import EXPERIMENTS, against_itself, holds
+from ..running.models.trial import ModelTrial
 from .arrangement import Arrangement
 from .first_call import Sizes
 from .probe import Obstacle

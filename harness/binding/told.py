@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from ...cases.errors import UsageError, unknown
 from ...cases.models.inputs import ROLES, Role
+from ..opening.side import Side
 from ..settings import Settings
-from ..sides.side import Side
 
 IGNORED = "ignored"
 _ROLES: dict[str, Role] = {role: role for role in ROLES} | {"x": "values", "h": "state", "c": "state"}

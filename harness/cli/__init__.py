@@ -10,7 +10,7 @@ import sys
 def main() -> None:
     gc.set_threshold(50_000)  # imports make many objects that never die, and cases leave few cycles
     from ...cases.errors import Unavailable, UsageError
-    from ..workers.allocator import keep_freed_memory
+    from ..opening.workers.allocator import keep_freed_memory
     from .app import app
 
     keep_freed_memory()

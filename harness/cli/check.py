@@ -27,7 +27,7 @@ def check(
     """Find faults in one model, with no second one: it must agree with itself, however it is called."""
     from ...reports.check import check_lines
     from ...reports.outputs import ReportFiles
-    from ..checking.run import run_check
+    from ..commands.check.run import run_check
     from ..settings import Settings
     from .waiting import wait_for
 

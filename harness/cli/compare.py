@@ -81,7 +81,7 @@ def replay(
 def _run(a: str, b: str, paths: tuple[Path | None, Path | None, Path | None], **chosen: Any) -> None:
     from ...reports.outputs import ReportFiles
     from ...reports.terminal import comparison_lines
-    from ..pipeline import run_comparison
+    from ..commands.compare.run import run_comparison
     from ..settings import Settings
     from .waiting import wait_for
 

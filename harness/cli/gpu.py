@@ -19,7 +19,7 @@ def gpu(
     from ...reports.files import check_writable
     from ...reports.gpu import gpu_lines
     from ...reports.outputs import ReportFiles
-    from ..gpu.run import run_gpu
+    from ..commands.gpu.run import run_gpu
 
     check_writable(json, html, record)
     files = ReportFiles(json, html)

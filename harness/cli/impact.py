@@ -61,13 +61,13 @@ def impact(
     from ...reports.outputs import ReportFiles
     from ...reports.result import Comparison
     from ...reports.terminal import comparison_lines, show
-    from ..impact.cells.study import STORY, study
-    from ..impact.metrics.task import Asked, ignored_labels
-    from ..impact.models.run import price
-    from ..running.examination import Progress
-    from ..running.so_far import SoFar
+    from ..commands.impact.cells.study import STORY, study
+    from ..commands.impact.metrics.task import Asked, ignored_labels
+    from ..commands.impact.models.run import price
+    from ..commands.training.learners import script_words
+    from ..examining.examination import Progress
+    from ..examining.so_far import SoFar
     from ..settings import Settings
-    from ..training.learners import script_words
     from .training import impact_of_scripts
     from .waiting import Lines, wait_for
 

@@ -37,8 +37,8 @@ def matrix(
     from ...cases.space import parse_pins
     from ...reports.matrix import matrix_lines
     from ...reports.outputs import ReportFiles
-    from ..matrix.config import Config, find_config, read_config
-    from ..matrix.run import run_matrix
+    from ..commands.matrix.config import Config, find_config, read_config
+    from ..commands.matrix.run import run_matrix
     from .waiting import wait_for
 
     path = config or find_config()

@@ -23,7 +23,7 @@ def inspect(model: ModelFile, assume: o.Assume = None, json: o.Json = None) -> N
     from ...reports.inspection import inspection_lines
     from ...reports.outputs import ReportFiles
     from ...reports.terminal import show
-    from ..inspection import inspect_model
+    from ..commands.inspect import inspect_model
 
     if json and json.resolve() == Path(model).resolve():
         raise UsageError(f"--json {json} would overwrite the model. Give the report a name of its own.")
@@ -46,7 +46,7 @@ def convert(
 ) -> None:
     """Write a model's recurrent layers in another format, and verify the result there."""
     from ...reports.terminal import show
-    from ..conversion import convert_model
+    from ..commands.convert import convert_model
 
     _quieten_tensorflow()
     inputs = [name for name, wanted in (("state", with_state), ("lengths", with_lengths)) if wanted]
@@ -71,7 +71,7 @@ def repair(
     """Write B with the causes of its difference from A undone, and compare the result with A."""
     from ...implementations.layers.mending import NoEdit
     from ...reports.terminal import STYLES, show
-    from ..repair import repair_file
+    from ..commands.repair import repair_file
     from ..settings import Settings
 
     _quieten_tensorflow()

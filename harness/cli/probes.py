@@ -33,7 +33,7 @@ def write(
 ) -> None:
     """Write the cases and the diagnosis probes."""
     from ...reports.terminal import show
-    from ..probes.folder import write_probes
+    from ..commands.probes.folder import write_probes
     from ..settings import Settings
 
     pins: Any = pin
@@ -55,7 +55,7 @@ def check(
     """Judge the answers: the same verdict, causes and reports as `compare`."""
     from ...reports.outputs import ReportFiles
     from ...reports.terminal import comparison_lines
-    from ..probes.answers import check_probes
+    from ..commands.probes.answers import check_probes
 
     files = ReportFiles(json, html, junit)
     with progress_bar() as progress:

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from . import options as o
 
 if TYPE_CHECKING:
-    from ..impact.metrics.task import Asked
+    from ..commands.impact.metrics.task import Asked
     from ..settings import Settings
 
 _Original = Annotated[
@@ -46,9 +46,9 @@ def training(
     """
     from ...reports.outputs import ReportFiles
     from ...reports.training import training_lines
+    from ..commands.training.learners import files_of
+    from ..commands.training.run import run_training
     from ..settings import Settings
-    from ..training.learners import files_of
-    from ..training.run import run_training
     from .waiting import wait_for
 
     listed: dict[str, Any] = {"allow": allow, "python": python}
@@ -73,8 +73,8 @@ def impact_of_scripts(
     from ...reports.training import Training, training_lines
     from ...reports.training_cost import TrainingCost, training_cost_lines
     from ...reports.words import printable
-    from ..impact.scripts.run import price_scripts
-    from ..training.learners import files_of
+    from ..commands.impact.scripts.run import price_scripts
+    from ..commands.training.learners import files_of
     from .waiting import wait_for
 
     for option, value in unused.items():

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias, TypeVar
 
 from ...reports.outputs import ReportFiles
 from ...reports.terminal import Line, show
-from ..running.examination import Progress
-from ..running.so_far import SoFar
+from ..examining.examination import Progress
+from ..examining.so_far import SoFar
 from .progress import bar_erased, progress_bar
 
 Record = TypeVar("Record")

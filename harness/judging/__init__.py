@@ -1,1 +1,1 @@
-"""Running cases through the sides of a trial, judging each in its envelope, and shrinking a failure."""
+"""From evidence to a verdict. Nothing here calls a side."""

@@ -9,7 +9,7 @@ from ...cases.case import Case
 from ...cases.dtypes import Array
 from ...cases.models.problem import ModelProblem
 from ...cases.problem import Outputs, Problem
-from ..workers.runner import Failure
+from ..opening.workers.runner import Failure
 from .diff import in_envelopes
 from .envelope import THRESHOLD, Expectation
 

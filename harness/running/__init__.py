@@ -1,1 +1,1 @@
-"""From trials to the sections of a record."""
+"""Calls the sides of a trial on each case, and collects the evidence that the judge asks for."""

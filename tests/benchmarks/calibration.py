@@ -15,10 +15,10 @@ from ports import port, term_by_term
 from rnnparity.cases.case import CELLS
 from rnnparity.cases.dtypes import rounded
 from rnnparity.cases.generator import generate
-from rnnparity.harness.judging.calls import outcomes
-from rnnparity.harness.planning.cells import plan_cells
+from rnnparity.harness.commands.compare.cells import plan_cells
+from rnnparity.harness.opening.opening import open_side
+from rnnparity.harness.running.calls import outcomes
 from rnnparity.harness.settings import Settings
-from rnnparity.harness.sides.opening import open_side
 
 # Cases for each cell: fewer where every new shape is compiled.
 ADAPTERS = {

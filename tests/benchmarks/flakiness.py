@@ -8,9 +8,9 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 from rnnparity.cases.generator import MIN_CASES
-from rnnparity.harness.matrix.row import Task, examine_row
+from rnnparity.harness.commands.matrix.row import Task, examine_row
+from rnnparity.harness.opening.opening import open_side
 from rnnparity.harness.settings import Settings
-from rnnparity.harness.sides.opening import open_side
 from rnnparity.implementations import registry
 
 SEEDS = range(20)

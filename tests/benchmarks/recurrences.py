@@ -14,9 +14,9 @@ from scans import attention_chunks, attention_data, attention_loop, compiled, ga
 
 from rnnparity.harness import compare
 from rnnparity.harness.binding.binding import bind
-from rnnparity.harness.judging.calls import outcomes
+from rnnparity.harness.opening.programs import open_program
+from rnnparity.harness.running.calls import outcomes
 from rnnparity.harness.settings import Settings
-from rnnparity.harness.sides.programs import open_program
 
 COLUMNS = ("cases", "chaotic", "differed", "assert_close")
 # A loop, a faster form, and an example.

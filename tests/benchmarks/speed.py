@@ -28,9 +28,9 @@ from rnnparity.cases.space import Space
 from rnnparity.cases.values import build
 from rnnparity.harness import assert_equivalent, compare
 from rnnparity.harness.binding.binding import bind
+from rnnparity.harness.opening.opening import open_side
+from rnnparity.harness.opening.programs import open_program
 from rnnparity.harness.settings import Settings
-from rnnparity.harness.sides.opening import open_side
-from rnnparity.harness.sides.programs import open_program
 from rnnparity.implementations import registry
 from rnnparity.implementations.reference import evaluate
 
@@ -39,7 +39,7 @@ MODELS = Path(__file__).with_name("timed_models.py")
 # Runs the command line, and at its end prints the peak memory of that process alone.
 MEASURED = (
     "import atexit; from rnnparity.harness.cli import main\n"
-    "def report(): from rnnparity.harness.workers.serve import peak_memory; print(peak_memory())\n"
+    "def report(): from rnnparity.harness.opening.workers.serve import peak_memory; print(peak_memory())\n"
     "atexit.register(report); main()"
 )
 

@@ -21,9 +21,9 @@ from polygraphy.logger import G_LOGGER
 from zoo_in_keras import ported
 
 from rnnparity.harness.binding.binding import bind
-from rnnparity.harness.judging.calls import outcomes
+from rnnparity.harness.opening.programs import open_program
+from rnnparity.harness.running.calls import outcomes
 from rnnparity.harness.settings import DEFAULT_CASES, Settings
-from rnnparity.harness.sides.programs import open_program
 
 COLUMNS = ("models", "cases", "chaotic", "differed", "assert_close", "Polygraphy", "matrices", "caught")
 FIXED_TOLERANCE = 1e-5  # of both the others; nothing that they could see may be missed

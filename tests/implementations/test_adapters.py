@@ -14,9 +14,9 @@ from rnnparity.cases.generator import MIN_CASES, generate
 from rnnparity.cases.space import Space
 from rnnparity.cases.values import build
 from rnnparity.harness import compare
-from rnnparity.harness.judging.calls import judge, outcomes
-from rnnparity.harness.planning.plan import cell_trial
-from rnnparity.harness.sides.opening import open_side
+from rnnparity.harness.commands.compare.plan import cell_trial
+from rnnparity.harness.opening.opening import open_side
+from rnnparity.harness.running.calls import judge, outcomes
 from rnnparity.implementations import registry
 from rnnparity.implementations.conventions.switches import CANONICAL, Allowance, Conventions
 from rnnparity.implementations.frameworks.recent import Recent

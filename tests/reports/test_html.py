@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
 from rnnparity.harness import compare
-from rnnparity.harness.impact.cells.study import study
+from rnnparity.harness.commands.impact.cells.study import study
 from rnnparity.harness.settings import Settings
 from rnnparity.reports.cost import Change, Cost, Scoring
 from rnnparity.reports.html.page import to_html

@@ -10,7 +10,7 @@ from ....implementations.conventions import Conventions
 from ....implementations.conventions.layout import AXES
 from ....implementations.conventions.switches import Allowance
 from ....implementations.reference import evaluate
-from ...sides.side import Side
+from ...opening.side import Side
 
 _FLUSHED = 1e-11  # a state this small counts as washed out
 _SETTLED = 16  # unit roundoffs: how far from its fixed point a slow state may stall

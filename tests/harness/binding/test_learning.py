@@ -5,8 +5,8 @@ import pytest
 
 from rnnparity.cases.case import MODEL, REGIMES, Case
 from rnnparity.harness.binding.binding import bind
+from rnnparity.harness.opening.programs import open_program
 from rnnparity.harness.settings import Settings
-from rnnparity.harness.sides.programs import open_program
 
 STREAM = np.random.RandomState(0)
 W = STREAM.randn(6, 6)

@@ -6,10 +6,10 @@ import pytest
 from rnnparity.cases.case import CELLS, Case
 from rnnparity.cases.dtypes import DTYPES
 from rnnparity.cases.values import build
-from rnnparity.harness.pipeline import carry_out
-from rnnparity.harness.planning.cells import plan_cells
+from rnnparity.harness.commands.compare.cells import plan_cells
+from rnnparity.harness.commands.compare.run import carry_out
+from rnnparity.harness.opening.opening import open_side
 from rnnparity.harness.settings import Settings
-from rnnparity.harness.sides.opening import open_side
 from rnnparity.implementations.conventions.switches import Conventions
 from rnnparity.implementations.cudnn.call import run_as_call
 from rnnparity.implementations.cudnn.enums import LAYOUTS

@@ -3,7 +3,7 @@
 import pytest
 
 from rnnparity.harness import assert_equivalent, compare
-from rnnparity.harness.sides.opening import open_side
+from rnnparity.harness.opening.opening import open_side
 from rnnparity.implementations import registry
 from rnnparity.implementations.cudnn.obstacles import obstacle
 from rnnparity.implementations.cudnn.sample import CHECKSUMS, TOLERANCE, checksums

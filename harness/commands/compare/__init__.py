@@ -1,0 +1,1 @@
+"""`compare`: which trials two sides get, and the run that examines them."""

@@ -1,0 +1,92 @@
+"""The one way from a request to a record: plan, then examine each trial, then sum up."""
+
+import functools
+import os
+from contextlib import ExitStack
+from dataclasses import replace
+
+from msgspec import structs
+
+from ....cases.errors import Unavailable, UsageError
+from ....reports.result import FORMAT, Comparison, Section, SideInfo, summarise
+from ...examining.examination import Progress, examine, silent
+from ...examining.so_far import SoFar
+from ...opening.detection import is_model
+from ...opening.naming import is_function
+from ...settings import DEFAULT_CASES, Settings
+from .cells import plan_implementations
+from .plan import Plan
+
+_MOST_WORKERS = 4  # each imports its framework, which only a long run repays
+
+
+def run_comparison(
+    a: object, b: object, settings: Settings, progress: Progress = silent, so_far: SoFar | None = None
+) -> Comparison:
+    """Raises `UsageError`. A side that cannot run gives the verdict `error`."""
+    run, so_far = functools.partial(carry_out, progress=progress), so_far or SoFar()
+    try:
+        with ExitStack() as opened:
+            progress("reading", 0, 0)
+            if settings.weights:
+                from .carrying import with_weights_of_a
+
+                return with_weights_of_a((a, b), settings, opened, functools.partial(run, so_far=so_far), so_far)
+            plan = _plan(a, b, settings, opened)
+            result = run(plan, settings, so_far=so_far)
+            if plan.scope == "cell" or result.verdict != "different":
+                return result
+            from .carrying import with_architectures
+            from .file_fixes import naming_repair
+
+            if plan.scope == "whole":
+                result = with_architectures(result, plan, settings, opened, run)
+            return naming_repair(result, plan, settings)
+    except Unavailable as error:
+        from ....implementations.loading.live import label_of
+
+        names = [spec if isinstance(spec, str) else getattr(spec, "label", None) or label_of(spec) for spec in (a, b)]
+        return Comparison(format=FORMAT, verdict="error", sides=[SideInfo(name=n) for n in names], error=str(error))
+
+
+def _plan(a: object, b: object, settings: Settings, opened: ExitStack) -> Plan:
+    for k, spec in enumerate((a, b)):
+        if settings.for_side(k).interpreter and (not isinstance(spec, str) or spec == "reference"):
+            what = "is the reference" if isinstance(spec, str) else "is a live object"
+            raise UsageError(f"Side {'ab'[k]} {what}, which runs in this interpreter. Give --python a named side.")
+    if not any(map(is_model, (a, b))) and all(isinstance(spec, str) and not is_function(spec) for spec in (a, b)):
+        cores = min(os.cpu_count() or 1, _MOST_WORKERS) if settings.cases >= DEFAULT_CASES else 1
+        return plan_implementations((a, b), replace(settings, workers=cores), opened)
+    # Imported here, so that two named implementations start without the readers of files.
+    from .routes import plan_programs
+
+    return plan_programs((a, b), settings, opened)
+
+
+def carry_out(plan: Plan, settings: Settings, progress: Progress = silent, so_far: SoFar | None = None) -> Comparison:
+    if so_far:
+        so_far.sum_up = lambda sections: _summed_up(plan, [*sections, *plan.findings], settings) if sections else None
+
+    def run(one: Plan, chosen: Settings) -> Comparison:
+        sections = examine(one.trials, chosen, progress, so_far=so_far if one is plan else None)
+        return _summed_up(one, [*sections, *one.findings], chosen)
+
+    if plan.scope != "whole":
+        return run(plan, settings)
+    from .inside import with_layers
+
+    return with_layers(run(plan, settings), plan, settings, run)
+
+
+def _summed_up(plan: Plan, sections: list[Section], settings: Settings) -> Comparison:
+    if plan.pairs:
+        from .file_fixes import in_terms_of_the_file
+
+        sections = in_terms_of_the_file(plan, sections)
+    result = summarise([side.info() for side in plan.sides], sections, settings.seed, plan.notes)
+    result = structs.replace(
+        result, scope=plan.scope, partial=plan.partial, fell_back=plan.fell_back, binding=list(plan.binding)
+    )
+    if result.equivalent and plan.doubt:
+        return structs.replace(result, verdict="inconclusive", notes=[*result.notes, plan.doubt])
+    return result

@@ -1,0 +1,172 @@
+"""`impact` for two whole models: compare them, mend B if that can be done, and score them all on the user's data."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
+from msgspec import structs
+from threadpoolctl import threadpool_limits
+
+from .....cases.case import GIVEN, MODEL
+from .....cases.errors import UsageError
+from .....implementations.data.parts import some
+from .....implementations.programs.program import Unloadable
+from .....reports.cost import FORMAT, Cost
+from .....reports.result import Comparison, summarise
+from .....reports.words import counted
+from ....binding.binding import Binding, bind
+from ....binding.data import Sample
+from ....binding.fitting import notes_on
+from ....binding.probe import Obstacle
+from ....examining.examination import Progress, silent
+from ....examining.so_far import INTERRUPTED, SoFar
+from ....opening.kinds import Opened, can_run_whole
+from ....opening.naming import is_function
+from ....opening.programs import open_program
+from ....opening.side import Side, told_apart
+from ....settings import Settings
+from ...compare.file_fixes import naming_repair
+from ...compare.models import plan_bound
+from ...compare.plan import Plan
+from ...compare.routes import with_layers_beside
+from ...compare.run import carry_out
+from ..metrics.task import Asked
+from .examples import examples_of
+from .scoring import Model, Screening, score_all
+
+_DIAGNOSIS_CASES = 30
+
+
+def price(
+    a: str, b: str, asked: Asked, settings: Settings, progress: Progress = silent, so_far: SoFar | None = None
+) -> Cost | None:
+    """Nothing if the sides are not two whole models."""
+    if not (can_run_whole(a, False) and can_run_whole(b, False)):
+        return None
+    with ExitStack() as opened, np.errstate(all="ignore"), threadpool_limits(1):
+        progress("reading", 0, 0)
+        try:
+            sides = told_apart([opened.enter_context(open_program(spec, settings)) for spec in (a, b)])
+            infos = [side.info() for side in sides]
+        except Unloadable as reason:
+            if is_function(a) or is_function(b):
+                return None  # a cell, as only importing it could tell
+            raise UsageError(str(reason)) from None
+        binding, sample = _bound(sides, settings)
+        examples = examples_of(binding, settings.padding)
+        if asked != Asked(output=asked.output) and not examples.labels:
+            held = some(list(sample.data.arrays))
+            raise UsageError(
+                f"A metric needs an array named labels; {sample.data.name} has {held}. Add --data labels=FILE."
+            )
+        models = [Model(side.label, side, calling) for side, calling in zip(sides, binding.trial.callings)]
+        screening = Screening(binding.trial)
+        scored = score_all(examples, binding, models, asked, settings.seed, progress, screening)
+
+        cost = Cost(
+            format=FORMAT,
+            sides=infos,
+            seed=settings.seed,
+            data=sample.data.name,
+            examples=examples.rows.count,
+            batch=max(case.batch for case in binding.trial.leading if case.regime == GIVEN),
+            output=scored.output,
+            flip_rule=scored.task.flip_rule() if scored.task else "",
+            runs=scored.runs,
+            moved=[structs.replace(one, name=examples.rows.name_of(one.example)) for one in scored.moved],
+            repaired=[],
+            notes=[sample.data.use(examples.used), *notes_on(sample, []), *scored.notes],
+            comparison=summarise(infos, [], settings.seed, []),
+            reading=scored.reading,
+            shifts=scored.shifts,
+        )
+        so_far = so_far or SoFar()
+        so_far.knows(cost.comparison)
+        so_far.within = lambda known: structs.replace(cost, comparison=known, notes=[*cost.notes, INTERRUPTED])
+        comparison, mended = _compared((a, b), binding, screening, settings, opened, progress, so_far)
+        so_far.knows(comparison)
+        whole = structs.replace(cost, comparison=comparison, notes=[*cost.notes, *_caveats(comparison, screening)])
+        if mended:
+            pair = [
+                replace(models[0], known=screening.outputs_of_a),
+                Model(f"{models[1].name}, repaired", mended, models[1].calling),
+            ]
+            again = score_all(examples, binding, pair, replace(asked, output=scored.output), settings.seed, progress)
+            repaired = list(dict.fromkeys(cause.id for cause in comparison.causes))
+            return structs.replace(whole, runs=[*scored.runs, again.runs[1]], repaired=repaired)
+    if comparison.verdict == "different" and not is_function(b):
+        note = f"rnnparity repair cannot make {b} match {a}, so no gain from that is shown."
+        return structs.replace(whole, notes=[*whole.notes, note])
+    return whole
+
+
+def _bound(sides: Sequence[Side], settings: Settings) -> tuple[Binding, Sample]:
+    if settings.data is None:
+        raise UsageError("Two models are scored on your own examples. Add --data FILE, with inputs and `labels`.")
+    binding = bind(sides, settings)
+    if isinstance(binding, Obstacle):
+        raise UsageError(binding.reason)
+    assert binding.sample
+    return binding, binding.sample
+
+
+def _compared(
+    specs: Sequence[str],
+    binding: Binding,
+    screening: Screening,
+    settings: Settings,
+    opened: ExitStack,
+    progress: Progress,
+    so_far: SoFar,
+) -> tuple[Comparison, Side | None]:
+    """On generated cases, and the batches that differ. Where undoing the causes makes B match, also that B."""
+    assert binding.sample
+    on_data = [case for case in binding.trial.leading if case.regime == GIVEN]
+    others = [case for case in binding.trial.leading if case.regime != GIVEN]
+    trial = replace(binding.trial, leading=(*(screening.failing or on_data[:1]), *others), notes=_notes(binding))
+    settings = replace(settings, cases=_DIAGNOSIS_CASES, padding=None)
+    started = [Opened(spec, "program", side) for spec, side in zip(specs, trial.sides)]
+    plan = plan_bound(replace(binding, trial=trial), settings)
+    plan = with_layers_beside(plan, started, replace(settings, data=binding.sample.arrays), opened)
+    mended: list[Side] = []
+
+    def with_mended_b(spec: str) -> Plan | None:
+        other = plan.with_other_b(spec)
+        mended.extend(other.sides[1:] if other else ())
+        return other
+
+    comparison = _resting_on(
+        carry_out(replace(plan, with_other_b=with_mended_b), settings, progress, so_far), screening
+    )
+    whole = [section for section in comparison.sections if section.cell == MODEL]
+    if mended and all(section.confirmed_on and not section.causes and not section.unexplained for section in whole):
+        return naming_repair(comparison, plan, settings), mended[0]
+    return comparison, None
+
+
+def _notes(binding: Binding) -> tuple[str, ...]:
+    """Without those on the data, whose labels and masks are not ignored here."""
+    assert binding.sample
+    on_data = notes_on(binding.sample, binding.unused)
+    return tuple(note for note in binding.trial.notes if note not in on_data)
+
+
+def _resting_on(comparison: Comparison, screening: Screening) -> Comparison:
+    """Generated cases that agree do not make up for data that could not be judged."""
+    if comparison.equivalent and (screening.failing or screening.unjudged > screening.agreed):
+        return structs.replace(comparison, verdict="inconclusive")
+    return comparison
+
+
+def _caveats(comparison: Comparison, screening: Screening) -> list[str]:
+    notes = []
+    if not screening.failing and not screening.unjudged:
+        notes.append("On all of the data, A and B agree up to rounding.")
+    if screening.unjudged:
+        notes.append(
+            f"{counted(screening.unjudged, 'case')} of the data had no verdict: rounding or NaN decides there."
+        )
+    if any(cause.id in ("axes-swapped", "batch-leak") for cause in comparison.causes):
+        notes.append("Examples affect each other, so the figures depend on their order and on --pin batch.")
+    return notes

@@ -1,0 +1,173 @@
+"""Run the models over all the examples. Each batch is scored, and judged as a case."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .....cases.case import GIVEN, Case
+from .....cases.dtypes import Array
+from .....cases.errors import Unavailable, UsageError
+from .....cases.models.inputs import BATCH, STEPS
+from .....cases.models.problem import ModelProblem
+from .....cases.problem import Outputs
+from .....implementations.data.stored import Arrays, Scratch
+from .....implementations.programs.calling import Calling, Request
+from ....binding.binding import Binding
+from ....examining.examination import Progress
+from ....opening.side import Side
+from ....opening.workers.runner import Reply
+from ....running.calls import judge
+from ....running.models.calls import judged_on
+from ....running.models.trial import ModelTrial
+from ..metrics.labels import Labels, survey
+from ..metrics.scorer import Scored, Scorer
+from ..metrics.task import Asked
+from .examples import Examples
+from .padding import check_padding
+
+_ENOUGH, _ENOUGH_STEPS = 3, 100_000  # batches that differ, or steps in them
+_MOST_KEPT = 2**30  # bytes
+
+
+@dataclass
+class Screening:
+    """What judging the batches has found. It stops once there is enough to explain."""
+
+    trial: ModelTrial
+    failing: list[Case] = field(default_factory=list)
+    agreed: int = 0
+    unjudged: int = 0
+    # Once they differ, A's outputs are kept on disk, since a repaired B may be scored against them.
+    outputs_of_a: dict[Case, Arrays] = field(default_factory=dict)
+    _scratch: Scratch = field(default_factory=Scratch)
+
+    def add(self, case: Case, problem: ModelProblem, replies: list[Reply]) -> None:
+        if self.failing and self._scratch.size < _MOST_KEPT:
+            self.outputs_of_a[case] = {name: self._scratch.keep(array) for name, array in replies[0].outputs.items()}
+        if len(self.failing) == _ENOUGH or sum(one.steps * one.batch for one in self.failing) > _ENOUGH_STEPS:
+            return
+        status = judged_on(self.trial.forward().judging(wide=False), case, problem, replies).status
+        if status != "agreed" and self.trial.judged.wide:
+            status = judge(self.trial.forward(), case).status
+        if status in ("differed", "faulted"):
+            self.failing.append(case)
+        elif status == "agreed":
+            self.agreed += 1
+        else:
+            self.unjudged += 1
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    side: Side
+    calling: Calling
+    known: Mapping[Case, Arrays] = field(default_factory=dict)  # its outputs, where it has run before
+
+
+def score_all(
+    examples: Examples,
+    binding: Binding,
+    models: Sequence[Model],
+    asked: Asked,
+    seed: int,
+    progress: Progress,
+    screening: Screening | None = None,
+) -> Scored:
+    trial, rows = binding.trial, examples.rows
+    labels = survey(examples.labels, examples.all_labels(), asked.ignore) if examples.labels else None
+    shapes = _shapes(binding, examples, labels)
+    time = {name: shape.index(STEPS) + 1 for name, shape in shapes.items() if STEPS in shape}
+    scorer = Scorer([model.name for model in models], labels, asked, time)
+    cases = [case for case in trial.leading if case.regime == GIVEN]
+    for case, stop in zip(cases, [*(case.seed for case in cases[1:]), rows.count]):
+        progress("scoring", case.seed, rows.count)
+        problem, order = trial.recipe.given(case)
+        replies = _run(models, problem, case)
+        if screening:
+            screening.add(case, problem, replies[:2])
+        # A fixed batch size has been filled up with other examples.
+        count = stop - case.seed
+        kept = np.argsort(order)[:count]
+        outputs = [_by_example(reply.outputs, shapes, problem, kept) for reply in replies]
+        if not outputs[0]:
+            raise UsageError(f"{models[0].name} returns nothing for each example. Is --layout right for the data?")
+        wanted = examples.labels_at(case.seed, count) if labels else None
+        scorer.add(outputs, wanted, examples.real(case.seed, count, problem.steps))
+    progress("resampling", 0, 0)
+    scored = scorer.finish(seed)
+    if labels and scored.task and scored.task.output.time is not None:
+        _check_padding(examples, trial, cases[0], labels, asked)
+    return scored
+
+
+def _check_padding(examples: Examples, trial: ModelTrial, case: Case, labels: Labels, asked: Asked) -> None:
+    problem, order = trial.recipe.given(case)
+    count = min(case.batch, examples.rows.runs[0].count)
+    main = problem.inputs[0]
+    x = main.axes.to_front(problem.values[main.name]).swapaxes(0, 1)[np.argsort(order)[:count]]
+    is_marked = bool(labels.marks) or asked.ignore is not None
+    check_padding(x, examples.labels_at(0, count), examples.real(0, count, problem.steps), examples, is_marked)
+
+
+def _run(models: Sequence[Model], problem: ModelProblem, case: Case) -> list[Reply]:
+    for model in models:
+        if case not in model.known:
+            model.side.runner.submit(Request("run", model.calling, problem))
+    replies = []
+    for model in models:
+        if case in model.known:
+            replies.append(Reply({name: stored.read() for name, stored in model.known[case].items()}))
+        else:
+            replies.append(model.side.runner.take())
+    for model, reply in zip(models, replies):
+        if reply.failure:
+            last = case.seed + case.batch - 1
+            raise Unavailable(f"{model.name} {reply.failure.text.rstrip('.')}, on examples {case.seed} to {last}.")
+    return replies
+
+
+def _shapes(binding: Binding, examples: Examples, labels: Labels | None) -> dict[str, list[int | str]]:
+    """Of each output, for one example."""
+    shapes = {}
+    for link in binding.links:
+        if link.role == "output":
+            shapes[link.names[0]] = [size for size in link.shape if size != BATCH]
+    for reading in binding.trial.callings[0].readings:
+        shape = shapes.get(reading.name, [])
+        if binding.trial.callings[0].frame and not reading.last_only and STEPS not in shape:
+            shape.insert(0, STEPS)  # its calls are its steps
+        steps = binding.trial.space.pins.get("steps")
+        if steps and shape == [STEPS] and not _is_for_each_step(examples, labels):
+            shape[0] = steps
+    return shapes
+
+
+def _is_for_each_step(examples: Examples, labels: Labels | None) -> bool:
+    """Where the steps are fixed, an output of as many classes passes for steps too. It matters only for padding."""
+    if labels and (examples.labels_at(0, 1).size == 1 or labels.is_one_hot(-1)):
+        return False
+    return bool(examples.lengths or examples.masks)
+
+
+def _by_example(outputs: Outputs, shapes: dict[str, list[int | str]], problem: ModelProblem, rows: Array) -> Outputs:
+    """From [steps, examples, everything else] to [examples, …], with the other axes as the model has them."""
+    found = {}
+    for name, array in outputs.items():
+        if name not in shapes or array.shape[1] != len(problem.lengths) or not array.size:
+            continue
+        shape = shapes[name]
+        if STEPS in shape and len(array) == problem.lengths.max() < problem.steps:
+            # torch leaves out the steps that are padding in every row.
+            array = np.pad(array, ((0, problem.steps - len(array)), (0, 0), (0, 0)))
+        array = array.swapaxes(0, 1)[rows]
+        rest = [int(size) for size in shape if size != STEPS]
+        if STEPS not in shape:
+            array = array.reshape(len(array), 1, -1)
+        if math.prod(rest) != array.shape[2]:  # it has another free axis
+            rest = [*[1] * (len(rest) - 1), -1]
+        array = array.reshape(*array.shape[:2], *rest)
+        found[name] = np.moveaxis(array, 1, shape.index(STEPS) + 1) if STEPS in shape else array[:, 0]
+    return found

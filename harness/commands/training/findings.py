@@ -1,0 +1,51 @@
+"""What a stage finds."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ....cases.dtypes import Array
+from ....implementations.training.record import Mending
+
+_ROUNDING = 2e-5  # of a result's size: far more than float32 loses in a sum, and far less than a fault moves it
+_SHAKES = 8  # a shake is a thousand roundings, so an eighth of its effect is still a wide envelope
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: str
+    summary: str  # follows B's name
+    fix: str  # a change to B
+    value: object = None
+    is_fault: bool = True  # B computes something else; otherwise it only starts, or is tuned, otherwise
+    mending: Mending | None = None  # what undoes it from outside
+
+
+@dataclass
+class Outcome:
+    """A stage fills it in as it goes, so that what was found before a failure is kept."""
+
+    findings: list[Finding] = field(default_factory=list)
+    evidence: str = ""
+    unexplained: str = ""
+    not_compared: str = ""  # why, if the stage or a part of it was not
+    not_covered: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def size_of(array: Array) -> float:
+    """Infinite if it holds NaN."""
+    return float(np.nan_to_num(np.linalg.norm(np.ravel(array).astype(float)), nan=np.inf, posinf=np.inf))
+
+
+def is_rounding(gap: float, size: float, moved: float = 0.0) -> bool:
+    """`moved` is how far shaken weights move the same result."""
+    return gap < np.inf and gap <= max(_ROUNDING * size, moved / _SHAKES)
+
+
+def listed(names: list[str] | tuple[str, ...], most: int = 4) -> str:
+    """For example "a, b and c"."""
+    names = list(dict.fromkeys(names))
+    if len(names) > most:
+        return f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))

@@ -1,0 +1,220 @@
+"""Each trial in turn: run, judge, explain, shrink, and write down its section."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+from msgspec import structs
+from threadpoolctl import threadpool_limits
+
+from ...cases.case import GIVEN, MODEL, Case
+from ...cases.generator import MIN_CASES, edge_cases
+from ...implementations.conventions.behaviour import SATURATION
+from ...implementations.conventions.catalogue import is_allowed
+from ...reports.result import Cause, Section
+from ..explaining.causes import with_accepted
+from ..explaining.shrink import smallest_failure
+from ..judging.outcome import Outcome
+from ..running.calls import outcomes
+from ..running.tally import Tally
+from ..running.trial import Diagnosis, Trace, Trial
+from ..settings import Settings
+from . import corpus, notes
+from . import showing as evidence
+from .so_far import SoFar
+
+# Told what is going on, how much of the work is done, and how much there is (0 if unknown).
+Progress: TypeAlias = Callable[[str, int, int], None]
+FRESH_CASES = 100
+_ENOUGH = 10  # differing cases
+
+
+def silent(doing: str, done: int, total: int) -> None:
+    pass
+
+
+def cases_of(trial: Trial, settings: Settings, saved: Sequence[Case] = ()) -> Iterator[Case]:
+    """`saved` cases come from a corpus or a baseline, and run first."""
+    if trial.cases:
+        return iter(trial.cases)
+    return itertools.chain(
+        trial.leading,
+        dict.fromkeys(corpus.applicable(saved, trial.space, settings.strict)),
+        edge_cases(trial.space, settings.seed) if settings.strict and trial.space.cell != MODEL else [],
+        trial.generated(max(settings.cases, MIN_CASES), settings.seed),
+    )
+
+
+@dataclass(frozen=True)
+class _Job:
+    settings: Settings
+    saved: list[Case]
+    progress: Progress
+    so_far: SoFar
+
+
+def examine(
+    trials: Sequence[Trial],
+    settings: Settings,
+    progress: Progress = silent,
+    saved: Sequence[Case] = (),
+    so_far: SoFar | None = None,
+) -> list[Section]:
+    """Generated cases run where the user has no inputs, and to find the cause where those show a difference."""
+    first = [*saved, *(corpus.read_corpus(settings.corpus) if settings.corpus else ())]
+    job = _Job(settings, first, progress, so_far or SoFar())
+    with threadpool_limits(1), np.errstate(all="ignore"):
+        sequels, trials = [one for one in trials if one.is_sequel], [one for one in trials if not one.is_sequel]
+        sections = [_sections(trial.first, job, is_all=False) for trial in trials]
+        needed = [k for k, trial in enumerate(trials) if trial.doubt or not _settled(sections[k])]
+        for k, section in zip(needed, _sections([trials[k] for k in needed], job)):
+            if section.allowed:
+                sections[k] = _sections([with_accepted(one, section.allowed) for one in trials[k].first], job)
+            sections[k].append(section)
+        found = list(itertools.chain(*sections))
+        return found + _sections(sequels if _settled(found) else (), job)
+
+
+def _settled(sections: list[Section]) -> bool:
+    return bool(sections) and not any(section.differed or section.faulted for section in sections)
+
+
+def _sections(trials: Sequence[Trial], job: _Job, is_all: bool = True) -> list[Section]:
+    tallies, sections = _run(trials, job), []
+    if is_all and any(tally.verdict == "different" for tally in tallies):
+        job.so_far.tell_if_different()
+    for tally in tallies:
+        sections.append(_conclude(tally, job))
+        job.so_far.concluded(sections[-1])
+    return sections
+
+
+def _run(trials: Sequence[Trial], job: _Job) -> list[Tally]:
+    """One stream of cases for all trials, so that the reference works on while a worker starts."""
+    tallies = [Tally(trial) for trial in trials]
+    for tally in tallies:
+        job.so_far.running(tally)
+    stream = ((tally, case) for tally in tallies for case in _until_enough(tally, job))
+    sent, mirror = itertools.tee(stream)
+    done, total = 0, sum(_total_work(trial, job) for trial in trials)
+    for outcome in outcomes((tally.trial, case) for tally, case in sent):
+        tally, case = next(mirror)
+        if not _has_enough(tally):  # how many more were already sent depends on timing
+            tally.add(outcome)
+        done += _work(case)
+        job.progress(_state(tally), done, max(total, done))
+    return tallies
+
+
+def _has_enough(tally: Tally) -> bool:
+    return tally.trial.stops_early and tally.counts["differed"] >= _ENOUGH and tally.cases >= 2 * MIN_CASES
+
+
+def _until_enough(tally: Tally, job: _Job) -> Iterator[Case]:
+    return itertools.takewhile(lambda case: not _has_enough(tally), cases_of(tally.trial, job.settings, job.saved))
+
+
+def _work(case: Case) -> int:
+    """Roughly in proportion to its time. One long case may take longer than all the others."""
+    return 1000 + case.steps * (10 + case.batch) * max(case.hidden, 20) * case.layers * case.directions // 20
+
+
+def _total_work(trial: Trial, job: _Job) -> int:
+    first = [_work(case) for case in itertools.islice(cases_of(trial, job.settings, job.saved), 2 * FRESH_CASES)]
+    later = 0 if trial.cases else max(0, job.settings.cases - len(first))
+    return sum(first) + later * sum(first[FRESH_CASES:]) // FRESH_CASES
+
+
+def _state(tally: Tally) -> str:
+    """What is known so far."""
+    differed = tally.counts["differed"]
+    return f"{tally.trial.name}: {differed:,} of {tally.cases:,} cases differ" if differed else tally.trial.name
+
+
+def _is_excused(cause: Cause, settings: Settings) -> bool:
+    return is_allowed(cause.id, settings.allow) and cause.value != SATURATION
+
+
+def _explained(tally: Tally, job: _Job) -> tuple[Tally, Diagnosis, list[Cause]]:
+    """The tally that decides, the diagnosis without what is allowed, and the allowed causes."""
+    trial, settings = tally.trial, job.settings
+    if not trial.explains or not (tally.differing or tally.faulted):
+        return tally, Diagnosis(), []
+    job.progress(f"{_state(tally)}; looking for the cause", 0, 0)
+    drawn = cases_of(replace(trial, leading=trial.leading[: FRESH_CASES // 10]), settings, job.saved)
+    cases = [*itertools.islice(drawn, FRESH_CASES), *(outcome.case for outcome in tally.differing)]
+    diagnosis = trial.explain(tally, list(dict.fromkeys(cases)))
+    allowed = [cause for cause in diagnosis.fitted if _is_excused(cause, settings) and cause not in diagnosis.shared]
+    if not (accepted := allowed + diagnosis.shared):
+        return tally, diagnosis, []
+    (again,) = _run([diagnosis.accept(trial, accepted)], job)
+    left = [cause for cause in diagnosis.causes if not _is_excused(cause, settings)]
+    if again.verdict != "equivalent":
+        allowed = [cause for cause in allowed if cause in diagnosis.causes]
+    # What was confirmed on a few fresh cases may yet leave a gap in the whole run.
+    confirmed_on = diagnosis.confirmed_on if left else 0
+    return (
+        again if again.differing or not left else tally,
+        replace(diagnosis, causes=left, confirmed_on=confirmed_on),
+        allowed,
+    )
+
+
+def _shrunk(tally: Tally, job: _Job, pins: dict[str, object]) -> Outcome:
+    job.progress(f"{_state(tally)}; looking for the smallest", 0, 0)
+    return smallest_failure(tally, pins)
+
+
+def _conclude(tally: Tally, job: _Job) -> Section:
+    if tally.differing and not job.settings.allow:  # what is allowed changes which cases differ
+        tally.smallest = _shrunk(tally, job, {})
+    tally, diagnosis, allowed = _explained(tally, job)
+    trial, settings, causes = tally.trial, job.settings, [diagnosis.worded(cause) for cause in diagnosis.causes]
+    smallest = unexplained = None
+    if tally.differing or tally.faulted:
+        # Leftover state from an earlier case can make any case fail; only a repeated call does so on its own.
+        leaks = any(cause.id == "state-leaks-between-calls" for cause in causes)
+        smallest = _shrunk(tally, job, {"twice": True}) if leaks else tally.smallest or _shrunk(tally, job, {})
+        settled = diagnosis.confirmed_on or diagnosis.complete
+        if tally.differing and trial.explains and not (causes and settled):
+            unexplained = evidence.unexplained(smallest, tally, bool(causes))
+        if tally.differing and settings.corpus and trial.explains and smallest.case.regime != GIVEN:
+            corpus.save(settings.corpus, smallest.case, " vs ".join(side.label for side in trial.sides))
+    verdict, doubts = "different" if causes else tally.verdict, []
+    if verdict == "equivalent" and settings.strict and tally.printed:
+        verdict = "error"
+    elif verdict == "equivalent" and trial.doubt and trial.explains:
+        verdict, doubts = "inconclusive", [f"No case differs, but {trial.doubt}."]
+    elif (
+        verdict == "equivalent"
+        and trial.explains
+        and (never := trial.never_judged([row.name for row in tally.tensors]))
+    ):
+        verdict, doubts = (
+            "inconclusive",
+            [f"No case could judge {', '.join(never)}: it is NaN, or rounding decides it."],
+        )
+    elif trial.doubt and unexplained:
+        doubts = [f"{trial.doubt}."]
+    shown, edges = evidence.illustration(tally), notes.edges(tally, settings)
+    traced = diagnosis.trace(shown) if shown and shown.differing else Trace()
+    return structs.replace(
+        evidence.counted(tally),
+        verdict=verdict,
+        departs=trial.departing(tally.departs),
+        causes=causes,
+        allowed=[*allowed, *trial.allowed],
+        confirmed_on=diagnosis.confirmed_on if causes else 0,
+        unexplained=unexplained,
+        smallest_case=evidence.example(trial, smallest) if smallest else None,
+        picture=evidence.picture(shown) if shown else None,
+        notes=[*doubts, *notes.notes(tally, diagnosis.shared, edges), *trial.notes],
+        not_covered=trial.not_covered(tally.reached) if trial.explains else [],
+        location=traced.location,
+        stages=traced.stages,
+        stages_of=traced.side,
+        declared=[cause.id for cause in notes.declared(trial)],
+        edges=edges,
+    )

@@ -1,0 +1,1 @@
+"""From what the user named to a side that can be called."""

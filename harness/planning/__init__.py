@@ -1,1 +1,0 @@
-"""From a request to a plan. Only this step knows what kind of thing each side is."""

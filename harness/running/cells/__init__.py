@@ -1,0 +1,1 @@
+"""Runs cells and single layers, whose weights come with each case."""

@@ -1,0 +1,1 @@
+"""Runs whole models, and the controls that check their verdict."""
