@@ -48,7 +48,7 @@ def compare_other_tensors(a: Model, b: Model, allow: tuple[str, ...]) -> OtherTe
         if same:
             notes.insert(0, f"Outside the recurrent layers, {counted(same, 'tensor')} matched by value.")
         return OtherTensors((), tuple(notes))
-    causes = [_cause(found.different, b.label)] if found.different else []
+    causes = [_cause(found.different, b)] if found.different else []
     if untransposed:
         names = [match.b for match in untransposed]
         summary = f"holds {_some(names)} as the original does, though Keras stores [in, out] and torch [out, in]"
@@ -77,20 +77,21 @@ def _lacks_its_transpose(match: Match, a: Model, b: Model) -> bool:
     return close(one, other, match.precision) and not close(one.T, other, match.precision)
 
 
-def _cause(different: tuple[Mismatch, ...], label: str) -> Cause:
-    summary = f"holds other values in {_some([_described(one) for one in different])}"
+def _cause(different: tuple[Mismatch, ...], b: Model) -> Cause:
+    summary = f"holds other values in {_some([_described(one, b) for one in different])}"
     fix = f"copy {_some([one.b for one in different])} from the original"
     if all(one.rearranged for one in different):
         fix += ", with a transpose where it is now reshaped"
-    return plain_cause(CAUSE, label, NAME, value=[one.b for one in different], summary=summary, fix=fix)
+    return plain_cause(CAUSE, b.label, NAME, value=[one.b for one in different], summary=summary, fix=fix)
 
 
-def _described(mismatch: Mismatch) -> str:
+def _described(mismatch: Mismatch, b: Model) -> str:
+    share = (mismatch.mended != b.outside[mismatch.b]).mean()
     facts = [f"off by up to {mismatch.gap:.2g}"]
     if mismatch.rearranged:
         facts = ["the same values in another order"]
-    elif mismatch.share < 0.5:
-        facts.append(f"in {100 * mismatch.share:.2g}% of its values")
+    elif share < 0.5:
+        facts.append(f"in {100 * share:.2g}% of its values")
     elif mismatch.correlation:
         facts.append(f"correlation {mismatch.correlation:.3f}")
     if mismatch.a != mismatch.b:

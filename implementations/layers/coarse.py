@@ -33,6 +33,12 @@ def grid_of(weights: Weights, roles: Iterable[str], cell: str) -> str:
     return "int8" if all(_quantised(array, len(GATES[cell])) for array in arrays) else ""
 
 
+def is_quantised(array: Array) -> bool:
+    """Whether a tensor lies on a grid as int8's, with one step for all of it or for each channel."""
+    array = np.atleast_2d(array.squeeze())
+    return _quantised(array.reshape(len(array), -1), 1) or _quantised(array.reshape(-1, array.shape[-1]), 1)
+
+
 def _printed(array: Array) -> bool:
     values = array.flat[:_SAMPLES].astype(np.float32)
     printed = (np.array([format(value, form) for value in values], np.float32) for form in (".6g", ".6f"))

@@ -43,16 +43,24 @@ class _Scale:
     variance: str = ""
 
 
-def folds(model: Mapping[str, Array], export: Mapping[str, Array], unmatched: Sequence[str]) -> list[Fold]:
-    """How the `unmatched` tensors of the export follow from the model's. Those that do not are left out."""
+def folds(
+    model: Mapping[str, Array], spare: Sequence[str], export: Mapping[str, Array], unmatched: Sequence[str]
+) -> list[Fold]:
+    """How the `unmatched` tensors of the export follow from the model's. Those that do not are left out.
+
+    `spare` names the model's tensors that the export does not hold. Only such a one can be a gain that was folded.
+    """
+    if not model:
+        return []
     vectors = {name: array.ravel().astype(np.float64) for name, array in model.items() if len(sizes(array)) <= 1}
+    gains = {name: vectors[name] for name in spare if name in vectors}
     found = []
     with np.errstate(all="ignore"):
         for name in unmatched:
             target = export[name]
             unit = _ROUNDINGS * _roundoff(target, model)
             found += _functions_of(model, name, target, unit)
-            for sources, scale, matrix in _scalings(model, vectors, target, unit):
+            for sources, scale, matrix in _scalings(model, vectors, gains, target, unit):
                 found.append(Fold((*sources, *scale.sources), name))
                 for other in unmatched:
                     found += _shifts(vectors, scale, matrix, other, export[other], unit)
@@ -82,7 +90,7 @@ def _functions_of(model: Mapping[str, Array], name: str, target: Array, unit: fl
 
 
 def _scalings(
-    model: Mapping[str, Array], vectors: Mapping[str, Array], target: Array, unit: float
+    model: Mapping[str, Array], vectors: Mapping[str, Array], gains: Mapping[str, Array], target: Array, unit: float
 ) -> Iterator[tuple[tuple[str, ...], _Scale, Array | None]]:
     """The ways in which `target` is a norm's scale, or a kernel times one.
 
@@ -100,6 +108,7 @@ def _scalings(
                 if (factors := _factors(rows, wanted, unit)) is None:
                     continue
                 scales = [*_norm_scales(vectors, factors, unit), *_weight_norms(vectors, rows, factors, unit)]
+                scales += _plain_gains(gains, factors, unit)
                 yield from (((source,), scale, rows) for scale in scales)
 
 
@@ -142,6 +151,13 @@ def _weight_norms(vectors: Mapping[str, Array], rows: Array, factors: Array, uni
     lengths = np.linalg.norm(rows.astype(np.float64), axis=1)
     for name, gain in vectors.items():
         if gain.size == factors.size and _near(gain / lengths, factors, unit):
+            yield _Scale(factors, (name,))
+
+
+def _plain_gains(gains: Mapping[str, Array], factors: Array, unit: float) -> Iterator[_Scale]:
+    """factors = gain, or 1 / gain, where the gain is one number or has one for each channel."""
+    for name, gain in gains.items():
+        if gain.size in (1, factors.size) and (_near(gain, factors, unit) or _near(1 / gain, factors, unit)):
             yield _Scale(factors, (name,))
 
 

@@ -6,11 +6,17 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from ...cases.dtypes import SMALLEST_NORMAL, UNIT_ROUNDOFF, Array
+from ...cases.thresholds import (
+    ALIKE_BY_CHANCE,
+    FEWEST_TELLING_VALUES,
+    RELATED_WEIGHTS,
+    WEIGHT_ROUNDINGS,
+    WEIGHTS_OFF_IN_ONE_VALUE,
+    WEIGHTS_OFF_ON_AVERAGE,
+)
+from ..layers.coarse import is_quantised
 
 _SAMPLES = 4096
-_FEWEST = 8  # distinct values; fewer are found in a larger tensor by chance
-_RELATED = 0.9  # a correlation
-_ROUNDINGS = 4  # of float32, which an exporter's own arithmetic may add
 
 
 def sizes(array: Array) -> tuple[int, ...]:
@@ -18,14 +24,20 @@ def sizes(array: Array) -> tuple[int, ...]:
     return tuple(sorted(size for size in array.shape if size != 1))
 
 
+def axis_orders(shape: tuple[int, ...], wanted: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    """Each order of the axes that turns one shape into the other."""
+    if sorted(shape) != sorted(wanted):
+        return
+    for order in itertools.permutations(range(len(shape))):
+        if tuple(shape[axis] for axis in order) == wanted:
+            yield order
+
+
 def transpositions(array: Array, like: Array) -> Iterator[Array]:
     """Each order of the array's axes that gives it the shape of `like`. Both lose their axes of size 1."""
-    array, wanted = array.squeeze(), like.squeeze().shape
-    if array.ndim != len(wanted):
-        return
-    for axes in itertools.permutations(range(array.ndim)):
-        if array.transpose(axes).shape == wanted:
-            yield array.transpose(axes)
+    array = array.squeeze()
+    for order in axis_orders(array.shape, like.squeeze().shape):
+        yield array.transpose(order)
 
 
 def grid_of(array: Array) -> str:
@@ -45,16 +57,58 @@ def precision_between(a: Array, b: Array) -> str:
 
 def close(a: Array, b: Array, precision: str) -> bool:
     """Twice the roundoff allows for a half type that was cut off, and not rounded."""
-    unit = max(2 * UNIT_ROUNDOFF[precision], _ROUNDINGS * UNIT_ROUNDOFF["float32"])
+    unit = max(2 * UNIT_ROUNDOFF[precision], WEIGHT_ROUNDINGS * UNIT_ROUNDOFF["float32"])
     least = unit * SMALLEST_NORMAL["float32" if precision == "float32" else "float16"]
     first = (slice(8),) * a.ndim
-    return all(np.allclose(a[part], b[part], rtol=unit, atol=least, equal_nan=True) for part in (first, ...))
+    for part in first, ...:
+        if not (np.array_equal(a[part], b[part]) or np.allclose(a[part], b[part], unit, least, equal_nan=True)):
+            return False
+    return True
 
 
-def same_tensor(a: Array, b: Array, precision: str) -> bool:
-    """Up to a transposition; a new shape, as for attention's heads; or the order in which channels are flattened."""
-    if any(close(view, b.squeeze(), precision) for view in transpositions(a, b)):
+def exceeds_rounding(a: Array, b: Array, stored: tuple[Array, Array]) -> bool:
+    """Whether two blocks differ by more than their storage and an exporter's arithmetic explain.
+
+    `stored` has the two tensors that the blocks are parts of.
+    """
+    differs = (a != b) & ~(np.isnan(a) & np.isnan(b))
+    if not differs.any():
+        return False
+    with np.errstate(all="ignore"):
+        gaps = np.abs(a[differs] - b[differs])
+    if not np.isfinite(gaps).all():
         return True
+    for tensor in stored:
+        if gaps.max() <= np.abs(tensor).max() / 127 and is_quantised(tensor):
+            return False
+    # A value near zero may be a sum of larger ones, and has their rounding.
+    magnitudes = np.maximum(np.abs(a), np.abs(b))
+    typical = np.median(magnitudes[magnitudes > 0])
+    shares = gaps / np.maximum(magnitudes[differs], typical)
+    unit = max(UNIT_ROUNDOFF[grid_of(tensor)] for tensor in stored)
+    is_off_on_average = shares.mean() > max(WEIGHTS_OFF_ON_AVERAGE, unit)
+    return bool(is_off_on_average or shares.max() > max(WEIGHTS_OFF_IN_ONE_VALUE, WEIGHT_ROUNDINGS * unit))
+
+
+def correlation(a: Array, b: Array) -> float:
+    """Of a sample of two arrays of one shape. It is 0 if either is constant."""
+    if a.size < 3:
+        return 0.0
+    step = 1 + a.size // _SAMPLES
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(np.corrcoef(a.flat[::step], b.flat[::step])[0, 1]))
+
+
+def are_alike(a: Array, b: Array) -> bool:
+    """Whether two samples are too well correlated to be independent. The fewer their values, the more that takes."""
+    likeness = correlation(a, b)
+    if a.size < FEWEST_TELLING_VALUES or likeness < RELATED_WEIGHTS:
+        return False
+    return bool((1 - likeness**2) ** ((a.size - 2) / 2) < ALIKE_BY_CHANCE)
+
+
+def is_reshaped(a: Array, b: Array, precision: str) -> bool:
+    """Whether B is A in a new shape, as for attention's heads, or with its channels flattened in another order."""
     if not same_values(a, b, precision):
         return False
     if sizes(a) != sizes(b):
@@ -83,7 +137,7 @@ def _reflattened(array: Array, like: Array) -> Iterator[Array]:
 def is_part(part: Array, whole: Array) -> bool:
     """As a slice of a table is, or one of three projections that the other side has fused."""
     sample = np.unique(part.flat[:: 1 + part.size // 64])
-    if part.size >= whole.size or len(sample) < _FEWEST or grid_of(part) != "float32":
+    if part.size >= whole.size or len(sample) < FEWEST_TELLING_VALUES or grid_of(part) != "float32":
         return False
     return bool(np.isin(sample, whole).all() and np.isin(part, whole).all())
 
@@ -115,9 +169,7 @@ def _is_near_one(matrix: Array, others: Mapping[str, Array]) -> bool:
     for other in others.values():
         if other.size == matrix.size and same_values(matrix, other, precision_between(matrix, other)):
             return True
-        step = 1 + matrix.size // _SAMPLES
         for view in transpositions(other, matrix):
-            with np.errstate(all="ignore"):
-                if abs(np.corrcoef(view.flat[::step], matrix.flat[::step])[0, 1]) > _RELATED:
-                    return True
+            if abs(correlation(view, matrix)) > RELATED_WEIGHTS:
+                return True
     return False

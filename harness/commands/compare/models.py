@@ -11,7 +11,7 @@ from ...binding.binding import Binding, bind, transposed
 from ...binding.probe import Obstacle
 from ...binding.streaming import with_state_fed_back
 from ...explaining.models.explain import explain_models
-from ...explaining.models.weights import beneath_rounding
+from ...explaining.models.weights import compare_weights
 from ...opening.side import Side
 from ...running.models.properties import holds
 from ...running.models.trial import ModelTrial
@@ -89,7 +89,7 @@ def plan_bound(binding: Binding, settings: Settings) -> Plan:
         scope="whole",
         binding=binding.links,
         is_narrow=is_narrow,
-        beneath=functools.partial(beneath_rounding, trial),
+        beneath=lambda: found.causes if (found := compare_weights(trial)) and not found.only_recurrent else [],
     )
 
 

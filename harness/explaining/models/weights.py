@@ -1,95 +1,265 @@
-"""Suspects among the weights: B is lent A's values where its own differ."""
+"""The weights of two whole models, compared by value. What a difference means is shown by lending B the values of A."""
 
 import functools
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from msgspec import structs
 
 from ....cases.dtypes import Array
+from ....cases.models.problem import ModelProblem
 from ....cases.problem import Outputs
+from ....cases.thresholds import (
+    LENDING_CASES,
+    LENDING_ROUNDS_BY,
+    LENDING_WIDENS_BY,
+    MOST_LENT_TENSORS,
+    MOST_VALUES_OF_A_CONSTANT,
+    RELATED_WEIGHTS,
+)
 from ....implementations.layers.layer import all_weights
 from ....implementations.layers.tensors import Found
 from ....implementations.programs.calling import Lent, Request
-from ....implementations.weights.by_value import Mismatch, compare_by_value
-from ....implementations.weights.likeness import is_among, pooled, transpositions
+from ....implementations.weights.by_value import Mismatch, ValueComparison, compare_by_value
+from ....implementations.weights.likeness import is_among, pooled
+from ....implementations.weights.record import RECURRENT, WeightedLayer
 from ....reports.result import Cause
+from ...running.models.properties import EXPERIMENTS
 from ...running.models.trial import ModelTrial
 from ...running.tally import Tally
 from .suspect import Suspect, cause_of
 
 IN_LAYERS = "recurrent"  # as a cause's value: comparing the layers may well name a convention for it
 _NAMED = 3
-_RELATED = 0.9  # a correlation
 
 
-def _recurrent(trial: ModelTrial, side: int, weights: Outputs) -> set[str]:
-    found = trial.sides[side].run(Request("layers", trial.callings[side])).found
-    held = all_weights(found.layers) if isinstance(found, Found) else ()
-    pool = pooled({f"{k} {role}": array for k, one in enumerate(held) for role, array in one.arrays().items()})
-    return {name for name, array in weights.items() if array.any() and is_among(array, pool).all()}
+@dataclass(frozen=True)
+class WeightFindings:
+    causes: list[Cause]  # empty if nothing differs for certain
+    matched: int  # tensors of A that have their values in B
+    unpaired: int  # tensors of A, other than trivial constants, that have no counterpart
+    only_recurrent: bool = False  # all that differs lies in recurrent layers, whose own comparison would name it again
 
 
-def _mismatches(trial: ModelTrial) -> tuple[list[Mismatch], set[str], list[Outputs]]:
-    """With B's recurrent weights, and both sides' weights. Between frameworks, recurrent ones never lie alike."""
-    weights = [trial.weights_of(side) for side in (0, 1)]
-    if not all(weights):
-        return [], set(), weights
-    recurrent = [_recurrent(trial, side, own) for side, own in enumerate(weights)]
-    if weights[0].keys() != weights[1].keys():
-        weights = [{name: own[name] for name in own if name not in names} for own, names in zip(weights, recurrent)]
-    return list(compare_by_value(*weights).different), recurrent[1], weights
+def compare_weights(trial: ModelTrial) -> WeightFindings | None:
+    """Find the tensors that differ, even if no output shows it. The result is None if a side offers no weights.
+
+    A tensor of B is blamed if all of this holds:
+
+    - Its name, its place or its values show which tensor of A it stands for.
+    - It differs from that by more than rounding, and no known fold gives its values.
+    - It is a weight, and no state, mask or leftover.
+    - B comes no further from A when it is lent A's values. Otherwise B makes up for the difference elsewhere.
+    """
+    a, b = trial.weights_of(0), trial.weights_of(1)
+    if not a or not b:
+        return None
+    if a.keys() == b.keys() and all(np.array_equal(a[name], b[name]) for name in a):
+        return WeightFindings([], len(a), 0)
+
+    layers = _weighted_layers(trial, 0), _weighted_layers(trial, 1)
+    found = compare_by_value(a, b, layers)
+    suspects = [mismatch for mismatch in found.different if mismatch.beyond_rounding and not mismatch.guessed]
+    blamed = _certain(trial, suspects, (a, b), layers)
+    matched = _matched(found)
+    left = a.keys() - matched - {mismatch.a for mismatch in blamed}
+    unpaired = sum(not _is_trivial(a[name]) for name in left)
+    if not blamed:
+        return WeightFindings([], len(matched), unpaired)
+
+    cause = _cause(trial, blamed, b)
+    roles = [_recurrent_role(mismatch.b, layers[1]) for mismatch in blamed]
+    if all(map(_may_be_a_convention, blamed, roles)):
+        cause = structs.replace(cause, value=IN_LAYERS)
+    return WeightFindings([cause], len(matched), unpaired, only_recurrent=all(roles))
+
+
+def _weighted_layers(trial: ModelTrial, side: int) -> tuple[WeightedLayer, ...]:
+    """Nothing if the side cannot tell."""
+    found = trial.sides[side].run(Request("weighted-layers", trial.callings[side], _problem(trial, 0))).found
+    return found if isinstance(found, tuple) else ()
+
+
+def _problem(trial: ModelTrial, number: int) -> ModelProblem:
+    """A typical input at the sizes of the example."""
+    case = replace(EXPERIMENTS[0], seed=EXPERIMENTS[0].seed + number)
+    return trial.recipe.build(trial.adapted(trial.space.fit(case, **trial.limits.example)))
+
+
+def _matched(found: ValueComparison) -> set[str]:
+    """The tensors of A that have all their values in B, up to rounding."""
+    names = {match.a for match in found.same}
+    names |= {mismatch.a for mismatch in found.different if not mismatch.beyond_rounding}
+    names -= {mismatch.a for mismatch in found.different if mismatch.beyond_rounding}
+    return names - set(found.only_a)
+
+
+def _is_trivial(array: Array) -> bool:
+    return len(np.unique(array)) <= MOST_VALUES_OF_A_CONSTANT
+
+
+def _recurrent_role(name: str, layers: Sequence[WeightedLayer]) -> str:
+    """The first part that the tensor plays in a recurrent layer, such as `bias i`. Empty if it plays none."""
+    for layer in layers:
+        for role, block in layer.roles.items():
+            if layer.kind == RECURRENT and any(piece.tensor.name == name for piece in block.pieces):
+                return role
+    return ""
+
+
+def _may_be_a_convention(mismatch: Mismatch, role: str) -> bool:
+    """A convention may rearrange a recurrent layer's kernels, or change its biases. None scales a kernel."""
+    return "bias" in role or (bool(role) and mismatch.rearranged)
+
+
+def _certain(
+    trial: ModelTrial,
+    suspects: list[Mismatch],
+    weights: tuple[Outputs, Outputs],
+    layers: tuple[Sequence[WeightedLayer], Sequence[WeightedLayer]],
+) -> list[Mismatch]:
+    """Those of the suspects that are weights on both sides, and that B does not make up for."""
+    experiments = _Experiments(trial)
+    certain = []
+    tried = 0
+    for mismatch in sorted(suspects, key=lambda suspect: -suspect.correlation):
+        names = mismatch.a, mismatch.b
+        # A copy that was changed counts even in a layer that the example did not reach.
+        is_copy = mismatch.correlation > RELATED_WEIGHTS
+        learnt = [_is_learnt(names[side], layers[side], even_unused=is_copy) for side in (0, 1)]
+        if not any(learnt) and all(_is_trivial(weights[side][names[side]]) for side in (0, 1)):
+            continue
+        tried += 1
+        if tried > MOST_LENT_TENSORS:
+            break
+        if experiments.makes_up_for(mismatch):
+            continue
+        # Where B cannot list its layers, A's have to tell what the tensor is for.
+        is_a_weight = learnt[1] if layers[1] else learnt[0]
+        if is_a_weight or experiments.is_read(mismatch.b, weights[1][mismatch.b]):
+            certain.append(mismatch)
+    return sorted(certain, key=suspects.index)
+
+
+def _is_learnt(name: str, layers: Sequence[WeightedLayer], even_unused: bool) -> bool:
+    return any(name in layer.tensors and layer.trainable and (layer.used or even_unused) for layer in layers)
+
+
+class _Experiments:
+    """Runs of B with other values for one of its tensors."""
+
+    def __init__(self, trial: ModelTrial) -> None:
+        self._trial = trial
+        self._as_it_is = functools.cache(functools.partial(_outputs, trial))
+
+    def makes_up_for(self, mismatch: Mismatch) -> bool:
+        """Whether A's values take B further from A, as they do where a scale was folded into the tensor."""
+        mended = _lending(Lent.of({mismatch.b: mismatch.mended}), self._trial)
+        before, after = 0.0, 0.0
+        for number in range(LENDING_CASES):
+            original = self._as_it_is(0, number)
+            before += _distance(original, self._as_it_is(1, number))
+            after += _distance(original, _outputs(mended, 1, number))
+        return after > LENDING_WIDENS_BY * before + LENDING_CASES * LENDING_ROUNDS_BY
+
+    def is_read(self, name: str, tensor: Array) -> bool:
+        """Whether B's outputs depend on the tensor at all. A cache that each call overwrites is not read."""
+        wild = 1e4 * np.random.default_rng(0).standard_normal(tensor.shape)
+        as_it_is = self._as_it_is(1, 0)
+        # A side that varies by itself differs from its own second run too.
+        noise = _distance(as_it_is, _outputs(self._trial, 1, 0))
+        for values in np.full(tensor.shape, np.nan), wild:
+            spoilt = _lending(Lent.of({name: np.asarray(values, tensor.dtype)}), self._trial)
+            if _distance(as_it_is, _outputs(spoilt, 1, 0)) > 2 * noise:
+                return True
+        return False
+
+
+def _outputs(trial: ModelTrial, side: int, number: int) -> Outputs:
+    """Nothing if the side fails."""
+    return trial.sides[side].run(Request("run", trial.callings[side], _problem(trial, number))).outputs
+
+
+def _distance(first: Outputs, second: Outputs) -> float:
+    """The mean gap, as a share of each value or of its column's usual size. So a large column hides no other.
+
+    An output that is missing, and a value that is finite on only one side, count as 1.
+    """
+    total = 0.0
+    for name, output in first.items():
+        if name not in second or second[name].shape != output.shape:
+            total += 1
+        elif output.size:
+            a = output.reshape(-1, output.shape[-1]).astype(np.float64)
+            b = second[name].reshape(a.shape).astype(np.float64)
+            with np.errstate(all="ignore"):
+                shares = np.abs(a - b) / (np.abs(a) + np.abs(b) + np.median(np.nan_to_num(np.abs(a)), axis=0))
+            is_same = (a == b) | (np.isnan(a) & np.isnan(b))
+            total += float(np.where(is_same, 0, np.nan_to_num(shares, nan=1)).mean())
+    return total
 
 
 def other_values(trial: ModelTrial, tally: Tally) -> Iterator[Suspect]:
+    """Suspects for a gap in the outputs: the tensors that are nearly A's, then all that differ."""
     if trial.judged.precision:
         return
-    mismatches, recurrent, weights = _mismatches(trial)
-    outside = [one for one in mismatches if one.b not in recurrent]
-    related = [one for one in outside if one.correlation > _RELATED and not one.rearranged]
+    a, b = trial.weights_of(0), trial.weights_of(1)
+    if not a or not b:
+        return
+    recurrent_a, recurrent_b = _recurrent(trial, 0, a), _recurrent(trial, 1, b)
+    if a.keys() != b.keys():
+        # Between frameworks, the comparison of layers says more about these.
+        a = {name: array for name, array in a.items() if name not in recurrent_a}
+        b = {name: array for name, array in b.items() if name not in recurrent_b}
+    mismatches = list(compare_by_value(a, b).different)
+    outside = [mismatch for mismatch in mismatches if mismatch.b not in recurrent_b]
+    related = [mismatch for mismatch in outside if mismatch.correlation > RELATED_WEIGHTS and not mismatch.rearranged]
     tried = []
-    for chosen in (related, outside, mismatches):
-        if chosen and chosen not in tried:
-            tried.append(chosen)
-            lent = Lent.of({one.b: _laid_out(weights[0][one.a], weights[1][one.b]) for one in chosen})
-            named = [one for one in chosen if one.b not in recurrent]
-            cause = _cause(trial, named or chosen, weights)
-            yield Suspect(
-                cause if named else structs.replace(cause, value=IN_LAYERS), functools.partial(_lending, lent)
-            )
+    for chosen in related, outside, mismatches:
+        if not chosen or chosen in tried:
+            continue
+        tried.append(chosen)
+        named = [mismatch for mismatch in chosen if mismatch in outside]
+        cause = _cause(trial, named or chosen, b)
+        if not named:
+            cause = structs.replace(cause, value=IN_LAYERS)
+        lent = Lent.of({mismatch.b: mismatch.mended for mismatch in chosen})
+        yield Suspect(cause, functools.partial(_lending, lent))
 
 
-def beneath_rounding(trial: ModelTrial) -> list[Cause]:
-    """Tensors that no quantisation has touched, and that are nearly A's without being so."""
-    mismatches, recurrent, weights = _mismatches(trial)
-    near = [one for one in mismatches if one.correlation > _RELATED and not one.rearranged and one.b not in recurrent]
-    # Weights that were quantised and stored as floats again are off by up to half a step.
-    beyond = [one for one in near if weights[0][one.a].ndim == 1 or one.gap > np.abs(weights[0][one.a]).max() / 100]
-    return [_cause(trial, beyond, weights)] if beyond else []
-
-
-def _laid_out(own: Array, like: Array) -> Array:
-    views = (view.reshape(like.shape) for view in transpositions(own, like))
-    return min(views, key=lambda view: float(np.abs(view - like).sum())).astype(like.dtype)
+def _recurrent(trial: ModelTrial, side: int, weights: Outputs) -> set[str]:
+    """The names of the tensors that the side's recurrent layers are read from."""
+    found = trial.sides[side].run(Request("layers", trial.callings[side])).found
+    arrays = {}
+    for place, direction in enumerate(all_weights(found.layers) if isinstance(found, Found) else ()):
+        arrays |= {f"{place} {role}": array for role, array in direction.arrays().items()}
+    pool = pooled(arrays)
+    return {name for name, array in weights.items() if array.any() and is_among(array, pool).all()}
 
 
 def _lending(lent: Lent, trial: ModelTrial) -> ModelTrial:
     return trial.calling(1, variant=replace(trial.callings[1].variant, lent=lent))
 
 
-def _cause(trial: ModelTrial, mismatches: list[Mismatch], weights: list[Outputs]) -> Cause:
-    each = []
-    for one in mismatches[:_NAMED]:
-        own = weights[1][one.b]
-        rows = np.flatnonzero(
-            (_laid_out(weights[0][one.a], own) != own).reshape(len(np.atleast_1d(own)), -1).any(axis=1)
-        )
-        few = own.ndim == 2 and len(rows) <= min(_NAMED, len(own) // 4)
-        place = f" {'row' if len(rows) == 1 else 'rows'} {', '.join(map(str, rows))} of" if few else ""
-        each.append(f"{place} {one.b} (off by up to {one.gap:.2g})".strip())
-    more = f", and in {len(mismatches) - _NAMED} more tensors" if mismatches[_NAMED:] else ""
-    originals = ", ".join(one.a for one in mismatches[:_NAMED])
-    summary = f"holds other values in {', '.join(each)}{more}"
-    fix = f"copy {originals}{' and the others' * bool(more)} from the original"
-    return cause_of(trial, 1, "different-weights", value=[one.b for one in mismatches], summary=summary, fix=fix)
+def _cause(trial: ModelTrial, mismatches: list[Mismatch], weights_b: Mapping[str, Array]) -> Cause:
+    named, others = mismatches[:_NAMED], mismatches[_NAMED:]
+    summary = "holds other values in " + ", ".join(_described(mismatch, weights_b[mismatch.b]) for mismatch in named)
+    originals = ", ".join(dict.fromkeys(mismatch.a for mismatch in named))
+    if others:
+        summary += f", and in {len(others)} more tensors"
+        originals += " and the others"
+    names = [mismatch.b for mismatch in mismatches]
+    fix = f"copy {originals} from the original"
+    return cause_of(trial, 1, "different-weights", value=names, summary=summary, fix=fix)
+
+
+def _described(mismatch: Mismatch, tensor: Array) -> str:
+    """A matrix that differs in only a few rows has them named."""
+    words = f"{mismatch.b} (off by up to {mismatch.gap:.2g})"
+    if tensor.ndim != 2:
+        return words
+    rows = np.flatnonzero((mismatch.mended != tensor).any(axis=1))
+    if len(rows) > min(_NAMED, len(tensor) // 4):
+        return words
+    return f"{'row' if len(rows) == 1 else 'rows'} {', '.join(map(str, rows))} of {words}"
