@@ -11,7 +11,8 @@ from ...implementations.loading.programs import find_program
 from ...implementations.loading.reading import split_selection
 from ...implementations.weights.by_value import Match, Mismatch, ValueComparison, compare_by_value
 from ...implementations.weights.likeness import close
-from ...reports.result import Cause, Section
+from ...implementations.weights.lost import lost_tensors
+from ...reports.result import Cause, Section, Verdict
 from ...reports.words import counted
 from ..settings import Settings
 from .causes import plain_cause
@@ -21,12 +22,21 @@ NAME = "other tensors"
 _KERAS_KERNEL = re.compile(r".*/(kernel(:0)?|dense(_\d+)?/vars/0)")  # [in, out]
 _TORCH_KERNEL = re.compile(r".*\.weight")  # [out, in]
 _MOST_NAMED = 4
+_EXPORTS = ("ONNX", "TFLite")  # they drop, quantise and fold tensors as they see fit
 
 
 @dataclass(frozen=True)
 class OtherTensors:
-    sections: tuple[Section, ...] = ()  # one, if some differ
+    sections: tuple[Section, ...] = ()  # one, if some differ or are missing
     notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Lost:
+    """The names of the tensors that a model lacks."""
+
+    certain: list[str]  # it holds the rest of their layers
+    possible: list[str]  # it may be meant to hold only a part
 
 
 def wants_other_tensors(specs: Sequence[object], settings: Settings) -> bool:
@@ -43,28 +53,70 @@ def compare_other_tensors(a: Model, b: Model, allow: tuple[str, ...]) -> OtherTe
     found = compare_by_value(a.outside, b.outside)
     untransposed = [match for match in found.same if _lacks_its_transpose(match, a, b)]
     same = len({match.a for match in found.same if match not in untransposed})
-    notes = _notes(found, a, b)
-    if not (found.different or untransposed):
+    pairs = [(match.a, match.b) for match in found.same]
+    lost_in_b = _lost(a, b, pairs, found.only_a, found.only_b)
+    lost_in_a = _lost(b, a, [pair[::-1] for pair in pairs], found.only_b, found.only_a)
+
+    causes = []
+    if found.different:
+        causes.append(_cause(found.different, b))
+    if names := [match.b for match in untransposed]:
+        summary = f"holds {_some(names)} as the original does, though Keras stores [in, out] and torch [out, in]"
+        causes.append(plain_cause(CAUSE, b.label, NAME, value=names, summary=summary, fix=f"transpose {_some(names)}"))
+    if names := lost_in_b.certain:
+        fix = f"copy {_some(names)} from the original"
+        causes.append(plain_cause(CAUSE, b.label, NAME, value=names, summary=f"lacks {_some(names)}", fix=fix))
+    if names := lost_in_a.certain:
+        summary = f"holds {_some(names)}, which the original lacks"
+        causes.append(plain_cause(CAUSE, b.label, NAME, value=names, summary=summary, fix=f"remove {_some(names)}"))
+    doubts = []
+    for model, names in (a, lost_in_a.possible), (b, lost_in_b.possible):
+        if names:
+            doubts.append(
+                f"{model.label} lacks {_some(names)}, and has the other tensors under the same names. "
+                "If it is meant to hold only a part, add --scope layers."
+            )
+
+    notes = _notes(found, a, b, named={*lost_in_a.certain, *lost_in_b.certain})
+    allowed = CAUSE in allow
+    if not causes and (allowed or not doubts):
         if same:
             notes.insert(0, f"Outside the recurrent layers, {counted(same, 'tensor')} matched by value.")
         return OtherTensors((), tuple(notes))
-    causes = [_cause(found.different, b)] if found.different else []
-    if untransposed:
-        names = [match.b for match in untransposed]
-        summary = f"holds {_some(names)} as the original does, though Keras stores [in, out] and torch [out, in]"
-        causes.append(plain_cause(CAUSE, b.label, NAME, value=names, summary=summary, fix=f"transpose {_some(names)}"))
-    allowed = CAUSE in allow
+    verdict: Verdict = "different" if causes else "inconclusive"
     section = Section(
         name=NAME,
         cell="",
         dtype=next(iter(b.outside.values())).dtype.name,
-        verdict="equivalent" if allowed else "different",
+        verdict="equivalent" if allowed else verdict,
         causes=[] if allowed else causes,
         allowed=causes if allowed else [],
+        notes=doubts,
         weights_matched=same,
-        weights_differed=len(found.different) + len(untransposed),
+        weights_differed=len(found.different) + len(untransposed) + len(lost_in_a.certain + lost_in_b.certain),
     )
     return OtherTensors((section,), tuple(notes))
+
+
+def _lost(
+    holder: Model, other: Model, same: list[tuple[str, str]], only_here: Sequence[str], only_there: Sequence[str]
+) -> _Lost:
+    """What the other model lacks of the holder's tensors."""
+    if other.kind in _EXPORTS:
+        return _Lost([], [])
+    certain, possible = [], []
+    for tensor in lost_tensors(holder.outside, same, only_here, only_there):
+        if tensor.is_of_a_layer and tensor.has_siblings:
+            certain.append(tensor.name)
+        # A program may be a part of a model, and may hold buffers that no file does.
+        elif _holds_only_weights(other) and (tensor.is_of_a_layer or _holds_only_weights(holder)):
+            possible.append(tensor.name)
+    return _Lost(certain, possible)
+
+
+def _holds_only_weights(model: Model) -> bool:
+    is_a_file = bool(model.argument) and model.kind != "model"
+    return model.kind == "state dict" or (is_a_file and find_program(model.argument) is None)
 
 
 def _lacks_its_transpose(match: Match, a: Model, b: Model) -> bool:
@@ -99,13 +151,14 @@ def _described(mismatch: Mismatch, b: Model) -> str:
     return f"{mismatch.b} ({', '.join(facts)})"
 
 
-def _notes(found: ValueComparison, a: Model, b: Model) -> list[str]:
+def _notes(found: ValueComparison, a: Model, b: Model, named: set[str]) -> list[str]:
+    """`named` has the tensors that a cause speaks of already."""
     notes = []
     for precision in sorted({match.precision for match in found.same} - {"float32"}):
         notes.append(f"Outside the recurrent layers, the weights are the same only up to {precision}'s rounding.")
     for model, names in (a, found.only_a), (b, found.only_b):
         # A graph has many constants of one number.
-        if tensors := [name for name in names if model.outside[name].ndim]:
+        if tensors := [name for name in names if model.outside[name].ndim and name not in named]:
             notes.append(f"Not compared, since only {model.label} has a tensor of that shape: {_some(tensors)}.")
     return notes
 

@@ -96,6 +96,49 @@ def test_a_side_may_be_a_part_of_the_other(original):
     assert result.equivalent and any("Not compared" in note and "net.words.weight" in note for note in result.notes)
 
 
+def without(*names, prefix=""):
+    return {prefix + name: tensor for name, tensor in Tagger().state_dict().items() if name not in names}
+
+
+@pytest.mark.parametrize("prefix", ["", "module."])
+@pytest.mark.parametrize("name", ["head.bias", "conv.weight", "norm.running_var"])
+def test_a_layer_that_has_lost_a_tensor_is_a_difference(original, name, prefix):
+    torch.save(without(name, prefix=prefix), "b.pt")
+    (cause,) = compare(original, "b.pt", cases=5).causes
+    assert (cause.id, cause.value, cause.summary) == ("different-weights", [f"net.{name}"], f"lacks net.{name}")
+
+
+def test_a_tensor_that_only_the_port_has_is_a_difference():
+    (cause,) = compare(without("head.bias"), Tagger(), cases=5).causes
+    assert (cause.value, cause.side) == (["head.bias"], "torch Tagger")
+
+
+def test_a_file_that_lacks_a_whole_layer_is_no_pass(cli):
+    np.savez("a.npz", **without())
+    np.savez("b.npz", **without("words.weight"))
+    done = cli("compare", "a.npz", "b.npz", "--cases", "5")
+    assert done.returncode == 3 and "words.weight" in done.stdout and "--scope layers" in done.stdout
+    assert compare("a.npz", "b.npz", cases=5, allow=["different-weights"])
+
+
+def test_a_file_of_recurrent_layers_has_lost_nothing(original):
+    assert compare(original, Tagger().rnn.state_dict(), cases=5)
+
+
+def test_a_bias_of_zeros_and_a_buffer_that_is_not_saved_are_not_lost():
+    model = Tagger()
+    model.head.bias.data.zero_()
+    model.words.register_buffer("positions", torch.randn(9, 5), persistent=False)
+    assert compare(model, without("head.bias"), cases=5)
+
+
+def test_what_an_export_has_quantised_is_not_lost(original, tmp_path):
+    from onnxruntime.quantization import quantize_dynamic
+
+    quantize_dynamic(as_onnx(Tagger(), tmp_path), "small.onnx", op_types_to_quantize=["Gather", "MatMul"])
+    assert compare(original, "small.onnx", cases=5)
+
+
 def test_the_zeros_that_an_export_starts_from_are_no_weight(original, tmp_path):
     """They have the shape of several tensors that only the original has."""
     with quietly():
