@@ -32,3 +32,17 @@ LENDING_ROUNDS_BY = 1e-6
 LENDING_CASES = 8
 # So many tensors are lent, one at a time and the likeliest fault first. Each may cost a new copy of the model.
 MOST_LENT_TENSORS = 8
+# A fold is computed in several float32 operations. Its result is recognised within so many times their rounding.
+FOLDING_ROUNDINGS = 8
+# The least and the largest epsilon that a folded norm may have had. The frameworks' defaults lie from 1e-6 to 1e-3.
+NORM_EPSILONS = (1e-12, 1e-2)
+# Two recurrent arrays are near within this share of their size, as after further training or quantisation.
+NEAR_WEIGHTS = 0.25
+# Beyond this distance, layers are paired by their order and not by their weights. Independent weights are 0.7 apart.
+UNRELATED_LAYERS = 0.4
+# Printing or quantising leaves a layer's weights off by less than this share of the largest. int8 leaves 0.004.
+COARSEST_STORAGE = 0.02
+# The gradients of so many values of one weight are compared. They are spread evenly over it.
+MOST_PICKED_VALUES = 2**16
+# Rearranged weights are paired value by value only up to so many values, since that sorts them all.
+MOST_POOLED_VALUES = 4_000_000

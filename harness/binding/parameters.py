@@ -1,17 +1,18 @@
-"""Which values of A's weights are which of B's. Names and layouts differ, so the values themselves decide."""
+"""Which values of A's weights are which of B's, so that their gradients can be compared.
 
-from collections.abc import Callable, Iterator
+Names and layouts differ, so the values themselves decide. Only exactly equal values count here.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...cases.dtypes import Array
 from ...cases.problem import Outputs
+from ...cases.thresholds import MOST_PICKED_VALUES, MOST_POOLED_VALUES
 from ...implementations.programs.calling import Pick
-from ...implementations.weights.likeness import is_among, pooled
-
-_MOST_PICKED = 2**16  # values of one weight whose gradients are compared
-_MOST_POOLED = 4_000_000  # values that are looked up one by one
+from ...implementations.weights.likeness import absent_from
 
 
 @dataclass(frozen=True)
@@ -22,72 +23,80 @@ class Counterparts:
 
 
 def counterparts(a: Outputs, b: Outputs) -> Counterparts:
+    """Whole tensors are matched first, and what is left is matched value by value."""
     picks: list[tuple[Pick, Pick]] = []
     left_in_a, left_in_b = dict(a), dict(b)
     for name, weight in a.items():
-        found = [(other, places) for other in b for places in _as_it_lies(weight, b[other])]
-        # Weights that are all ones or all zeros fit many others.
-        found = [one for one in found if one[0] == name] or found
-        is_telling = weight.size > 1 and weight.min() != weight.max()
-        twins = sum(np.array_equal(weight, other) for other in a.values() if other.shape == weight.shape)
-        if found:
-            del left_in_a[name]
-            left_in_b = {key: array for key, array in left_in_b.items() if key not in dict(found)}
-        if len(found) == 1 and (found[0][0] == name or (is_telling and twins == 1)):
-            own = np.arange(weight.size)[:: 1 + weight.size // _MOST_PICKED]
-            picks.append((Pick(name, name, own), Pick(name, found[0][0], found[0][1](own))))
-    picks += _one_by_one(left_in_a, left_in_b)
+        copies = [other for other in b if _is_copy(weight, b[other])]
+        if name in copies:
+            copies = [name]
+        for other in copies:
+            left_in_a.pop(name, None)
+            left_in_b.pop(other, None)
+        if copies == [name] or (len(copies) == 1 and _is_telling(weight, a)):
+            places = np.arange(0, weight.size, 1 + weight.size // MOST_PICKED_VALUES)
+            picks.append((Pick(name, name, places), Pick(name, copies[0], _places_in(b[copies[0]], weight, places))))
+    picks += _value_by_value(left_in_a, left_in_b)
     both = tuple(pair[0] for pair in picks), tuple(pair[1] for pair in picks)
-    return Counterparts(both, (_absent(left_in_a, b), _absent(left_in_b, a)))
+    return Counterparts(both, (absent_from(left_in_a, b), absent_from(left_in_b, a)))
 
 
-def _as_it_lies(weight: Array, other: Array) -> Iterator[Callable[[Array], Array]]:
-    """If the other is the same, or its transpose: from places in the weight to those in the other."""
+def _is_copy(weight: Array, other: Array) -> bool:
+    """Whether the other holds the weight's values in the same order, or is its transpose."""
     if weight.size != other.size or not weight.size or weight.flat[0] != other.flat[0]:
-        return
-    if np.array_equal(weight.ravel(), other.ravel()):
-        yield lambda places: places
-    elif weight.shape == other.shape[::-1] and np.array_equal(weight, other.T):
-        yield lambda places: np.ravel_multi_index(np.unravel_index(places, weight.shape)[::-1], other.shape)
+        return False
+    return np.array_equal(weight.ravel(), other.ravel()) or np.array_equal(weight, other.T)
 
 
-def _in_a_row(weights: Outputs) -> Array:
-    return np.concatenate([np.zeros(0, np.float32), *(array.ravel() for array in weights.values())])
+def _is_telling(weight: Array, weights: Outputs) -> bool:
+    """A weight of all ones or all zeros fits many others, and so does one that its own model holds twice."""
+    return weight.min() != weight.max() and sum(np.array_equal(weight, other) for other in weights.values()) == 1
 
 
-def _one_by_one(a: Outputs, b: Outputs) -> Iterator[tuple[Pick, Pick]]:
-    """For gates in another order, and matrices that were split or joined: each value that both hold just once."""
-    pools = _in_a_row(a), _in_a_row(b)
-    if not all(0 < pool.size <= _MOST_POOLED for pool in pools):
-        return
-    single = []
-    for pool in pools:
-        values, first, counts = np.unique(pool, return_index=True, return_counts=True)
-        single.append((values[counts == 1], first[counts == 1]))
-    _, in_a, in_b = np.intersect1d(single[0][0], single[1][0], assume_unique=True, return_indices=True)
-    places = single[0][1][in_a], single[1][1][in_b]
-    starts = [np.cumsum([0, *(array.size for array in own.values())]) for own in (a, b)]
-    owners = [np.searchsorted(start, own, "right") - 1 for start, own in zip(starts, places)]
-    names = list(a), list(b)
-    for i, j in np.unique(np.stack(owners, axis=1), axis=0):
-        shared = np.flatnonzero((owners[0] == i) & (owners[1] == j))
+def _places_in(copy: Array, weight: Array, places: Array) -> Array:
+    """Where the copy holds the values that lie at these places of the flattened weight."""
+    if np.array_equal(weight.ravel(), copy.ravel()):
+        return places
+    return np.asarray(np.ravel_multi_index(np.unravel_index(places, weight.shape)[::-1], copy.shape))
+
+
+@dataclass(frozen=True)
+class _Singles:
+    """The values that a model holds just once, in sorted order."""
+
+    values: Array
+    tensors: Array  # for each value, the number of its tensor
+    places: Array  # for each value, its place in the flattened tensor
+
+    @classmethod
+    def of(cls, weights: Outputs) -> "_Singles":
+        in_a_row = np.concatenate([array.ravel() for array in weights.values()])
+        values, places, counts = np.unique(in_a_row, return_index=True, return_counts=True)
+        values, places = values[counts == 1], places[counts == 1]
+        starts = np.cumsum([0, *(array.size for array in weights.values())])
+        tensors = np.searchsorted(starts, places, "right") - 1
+        return cls(values, tensors, places - starts[tensors])
+
+
+def _value_by_value(a: Outputs, b: Outputs) -> Iterator[tuple[Pick, Pick]]:
+    """Pair each value that both hold just once. That follows gates in any order, and matrices split or joined."""
+    for weights in a, b:
+        if not 0 < sum(array.size for array in weights.values()) <= MOST_POOLED_VALUES:
+            return
+    singles_a, singles_b = _Singles.of(a), _Singles.of(b)
+    _, in_a, in_b = np.intersect1d(singles_a.values, singles_b.values, assume_unique=True, return_indices=True)
+    tensors_a, tensors_b = singles_a.tensors[in_a], singles_b.tensors[in_b]
+    names_a, names_b = list(a), list(b)
+    for i, j in np.unique(np.stack([tensors_a, tensors_b], axis=1), axis=0):
+        name_a, name_b = names_a[i], names_b[j]
+        shared = np.flatnonzero((tensors_a == i) & (tensors_b == j))
         # Among many values, a few are equal by chance.
-        if len(shared) >= max(4, min(a[names[0][i]].size, b[names[1][j]].size) // 8):
-            shared = shared[:: 1 + len(shared) // _MOST_PICKED]
-            label = (
-                names[0][i]
-                if len(shared) * 2 > min(a[names[0][i]].size, _MOST_PICKED)
-                else f"{names[0][i]} as in {names[1][j]}"
-            )
-            yield (
-                Pick(label, names[0][i], places[0][shared] - starts[0][i]),
-                Pick(label, names[1][j], places[1][shared] - starts[1][j]),
-            )
-
-
-def _absent(weights: Outputs, others: Outputs) -> list[str]:
-    pool = pooled(others if weights else {})
-    return [name for name, array in weights.items() if array.any() and not is_among(array, pool).all()]
+        if len(shared) < max(4, min(a[name_a].size, b[name_b].size) // 8):
+            continue
+        shared = shared[:: 1 + len(shared) // MOST_PICKED_VALUES]
+        is_most_of_it = 2 * len(shared) > min(a[name_a].size, MOST_PICKED_VALUES)
+        label = name_a if is_most_of_it else f"{name_a} as in {name_b}"
+        yield Pick(label, name_a, singles_a.places[in_a[shared]]), Pick(label, name_b, singles_b.places[in_b[shared]])
 
 
 def lost_rows(own: Outputs, others: Outputs, vocabularies: set[int]) -> dict[str, list[int]]:

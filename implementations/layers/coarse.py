@@ -5,24 +5,34 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ...cases.case import GATES
-from ...cases.dtypes import Array, rounded
+from ...cases.dtypes import Array
 from ...cases.problem import Weights
-from .layer import Layer
+from ...cases.thresholds import FEWEST_TELLING_VALUES
+from .layer import Layer, all_weights
 
 _SAMPLES = 1024
-_FEWEST = 8  # values; fewer lie on some grid by chance
+
+
+def narrowest_type(array: Array) -> str:
+    """The half type that holds the array's values exactly, or else float32."""
+    sample = np.asarray(array.flat[:: 1 + array.size // (4 * _SAMPLES)], np.float32)
+    # bfloat16 is told from the bits, since importing its type takes half a second.
+    if not (sample.view(np.uint32) & 0xFFFF).any():
+        return "bfloat16"
+    with np.errstate(over="ignore"):
+        return "float16" if np.array_equal(sample.astype(np.float16), sample) else "float32"
 
 
 def half_type_of(stack: Sequence[Layer]) -> str:
     """The half type that holds all its matrices exactly, or else the type that it is stored in."""
-    matrices = [matrix.flat[:_SAMPLES] for layer in stack for one in layer.weights for matrix in (one.w_ih, one.w_hh)]
-    values = np.concatenate(matrices)
-    if len(np.unique(values)) >= _FEWEST and stack[0].dtype in ("float32", "float64"):
-        if not (values.astype(np.float32).view(np.uint32) & 0xFFFF).any():
-            return "bfloat16"
-        if np.array_equal(rounded(values, "float16"), values):
-            return "float16"
-    return stack[0].dtype
+    samples = []
+    for direction in all_weights(stack):
+        samples += [direction.w_ih.flat[:_SAMPLES], direction.w_hh.flat[:_SAMPLES]]
+    values, stored = np.concatenate(samples), stack[0].dtype
+    if stored not in ("float32", "float64") or len(np.unique(values)) < FEWEST_TELLING_VALUES:
+        return stored
+    narrowest = narrowest_type(values)
+    return stored if narrowest == "float32" else narrowest
 
 
 def grid_of(weights: Weights, roles: Iterable[str], cell: str) -> str:
@@ -48,7 +58,10 @@ def _printed(array: Array) -> bool:
 def _quantised(array: Array, gates: int) -> bool:
     """With one step for all of it, or for each gate, row or column."""
     parts = [array.reshape(1, -1), array.reshape(gates, -1) if array.size % gates == 0 else array, array, array.T]
-    return any(rows.ndim == 2 and rows.shape[1] >= _FEWEST and all(map(_on_a_grid, rows)) for rows in parts)
+    for rows in parts:
+        if rows.ndim == 2 and rows.shape[1] >= FEWEST_TELLING_VALUES and all(map(_on_a_grid, rows)):
+            return True
+    return False
 
 
 def _on_a_grid(values: Array) -> bool:

@@ -12,10 +12,12 @@ from dataclasses import replace
 import numpy as np
 
 from ...cases.dtypes import Array
+from ...cases.thresholds import RELATED_WEIGHTS
 from .kinds import TRANSPOSED
-from .likeness import axis_orders
+from .likeness import Outline, axis_orders
 from .record import RECURRENT, Piece, Role, Stored, WeightedLayer
 
+BEYOND_ANY_ROUNDING = 1 / 64  # as a share of a value: twice what cutting it off to bfloat16 loses
 _CUTS = (2, 3, 4, 6, 8)  # two directions, three or four gates, or both
 _SMALLEST_BLOCK = 4  # values
 _SAMPLES = 64  # values of a block, by which the nearest other block is found
@@ -28,6 +30,7 @@ class Unmatched:
     def __init__(self, arrays: Mapping[str, Array], layers: Sequence[WeightedLayer] = ()) -> None:
         self.arrays = arrays
         self.layers = layers
+        self.outlines = {name: Outline.of(array) for name, array in arrays.items()}
         self._marks = {name: np.ones(array.shape, bool) for name, array in arrays.items()}
 
     def names(self) -> list[str]:
@@ -116,7 +119,7 @@ def _turned(block: Role, shapes: Iterable[tuple[int, ...]]) -> Iterator[Role]:
 
 
 def nearest_blocks(a: Unmatched, b: Unmatched, by_correlation: bool) -> list[tuple[Role, Role]]:
-    """For each block of either model, the nearest block of the other, as far as a sample of its values tells.
+    """For each block of either model, the nearest block of the other, if a sample of their values is near at all.
 
     A's block is turned so that it has the shape of B's. Correlation also finds a block that was scaled or shifted.
     """
@@ -131,13 +134,15 @@ def nearest_blocks(a: Unmatched, b: Unmatched, by_correlation: bool) -> list[tup
         for turned in _turned(block, shapes_by_size[math.prod(block.pieces[0].shape)]):
             blocks_a[turned.pieces[0].shape].append(turned)
 
+    # Two standardised samples with the correlation r lie √(2 − 2r) apart.
+    reach = math.sqrt(2 - 2 * RELATED_WEIGHTS) if by_correlation else BEYOND_ANY_ROUNDING
     pairs = []
     for shape in blocks_a:
         of_a, samples_a = _sampled(a, blocks_a[shape], by_correlation)
         of_b, samples_b = _sampled(b, blocks_b[shape], by_correlation)
         if of_a and of_b:
-            places = set(enumerate(_nearest(samples_a, samples_b)))
-            places |= {(i, j) for j, i in enumerate(_nearest(samples_b, samples_a))}
+            places = set(_nearest(samples_a, samples_b, reach))
+            places |= {(i, j) for j, i in _nearest(samples_b, samples_a, reach)}
             pairs += [(of_a[i], of_b[j]) for i, j in sorted(places)]
     return pairs
 
@@ -163,11 +168,12 @@ def _sampled(side: Unmatched, blocks: list[Role], standardised: bool) -> tuple[l
     return [blocks[place] for place in varying], samples
 
 
-def _nearest(samples: Array, others: Array) -> list[int]:
-    """For each sample, the place of the nearest other one."""
-    places = []
+def _nearest(samples: Array, others: Array, reach: float) -> Iterator[tuple[int, int]]:
+    """The place of each sample and of the nearest other one, if that lies within `reach` times the sample's length."""
     squares = (others * others).sum(axis=1)
     for start in range(0, len(samples), _AT_ONCE):
-        distances = squares - 2 * samples[start : start + _AT_ONCE] @ others.T
-        places += distances.argmin(axis=1).tolist()
-    return places
+        some = samples[start : start + _AT_ONCE]
+        nearest = (squares - 2 * some @ others.T).argmin(axis=1)
+        is_near = np.linalg.norm(some - others[nearest], axis=1) <= reach * np.linalg.norm(some, axis=1)
+        for place in np.flatnonzero(is_near):
+            yield start + int(place), int(nearest[place])

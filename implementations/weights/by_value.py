@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...cases.dtypes import Array
-from .blocks import Unmatched, nearest_blocks, sample_of, view_of
+from ...cases.dtypes import SMALLEST_NORMAL, Array
+from ...cases.thresholds import RELATED_WEIGHTS
+from .blocks import BEYOND_ANY_ROUNDING, Unmatched, nearest_blocks, sample_of, view_of
 from .folding import folds
 from .likeness import (
     are_alike,
@@ -107,7 +108,7 @@ def _shapes(named: Named) -> dict[str, tuple[int, ...]]:
 
 def _transposed(a: Array, b: Array) -> bool:
     """No transposition moves the first value, which rules out most pairs at once."""
-    if abs(a.item(0) - b.item(0)) > abs(a.item(0)) / 64 + 1e-4:
+    if abs(a.item(0) - b.item(0)) > BEYOND_ANY_ROUNDING * (abs(a.item(0)) + SMALLEST_NORMAL["float16"]):
         return False
     a, b = a.squeeze(), b.squeeze()
     precision = precision_between(a, b)
@@ -148,21 +149,23 @@ class _Matching:
         left_in_b = self.b.names()
         for name_a in sorted(self.a.names(), key=lambda name: name not in self.b.arrays):
             for name_b in sorted(left_in_b, key=lambda name: name != name_a):
-                a, b = self.a.arrays[name_a], self.b.arrays[name_b]
-                if a.size == b.size and are_same(a, b):
+                if self._may_be_equal(name_a, name_b) and are_same(self.a.arrays[name_a], self.b.arrays[name_b]):
                     self._same.append(self._matched(name_a, name_b))
                     left_in_b.remove(name_b)
                     break
+
+    def _may_be_equal(self, name_a: str, name_b: str) -> bool:
+        return self.a.outlines[name_a].may_equal(self.b.outlines[name_b])
 
     def match_copies(self) -> None:
         """Tensors that one side holds twice and the other once: tied ones, or equal ones that an export has merged."""
         left_in_a, left_in_b = self.a.names(), self.b.names()
         for name_a in left_in_a:
-            if name_b := _first_copy(self.a.arrays[name_a], self.b.arrays):
+            if name_b := _first_copy(name_a, self.a, self.b):
                 self._copies.append(self._matched(name_a, name_b))
                 self._second_a.append(name_a)
         for name_b in left_in_b:
-            if name_a := _first_copy(self.b.arrays[name_b], self.a.arrays):
+            if name_a := _first_copy(name_b, self.b, self.a):
                 self._copies.append(self._matched(name_a, name_b))
                 self._second_b.append(name_b)
 
@@ -178,11 +181,15 @@ class _Matching:
         matches = []
         for name_a in left_in_a:
             for name_b in left_in_b:
-                if is_part(a[name_a], b[name_b]) or is_part(b[name_b], a[name_a]):
+                outline_a, outline_b = self.a.outlines[name_a], self.b.outlines[name_b]
+                is_in_b = outline_a.may_be_part_of(outline_b) and is_part(a[name_a], b[name_b])
+                is_in_a = outline_b.may_be_part_of(outline_a) and is_part(b[name_b], a[name_a])
+                if is_in_a or is_in_b:
                     matches.append(Match(name_a, name_b))
         for fold in folds(a, left_in_a, b, left_in_b):
             matches += [Match(source, fold.result) for source in fold.sources]
-        for fold in folds(b, left_in_b, a, left_in_a):
+        explained = {match.a for match in matches}
+        for fold in folds(b, left_in_b, a, [name for name in left_in_a if name not in explained]):
             matches += [Match(fold.result, source) for source in fold.sources]
         for match in matches:
             self.a.tick_off(self.a.whole(match.a))
@@ -287,7 +294,8 @@ class _Matching:
                 # A number without axes may be any constant of a graph, so it needs a namesake.
                 if sizes(a) == sizes(b) and (name_a == name_b or (a.ndim and b.ndim)):
                     order, likeness = _best_order(a.squeeze(), b.squeeze())
-                    rank = name_a != name_b, not same_values(a, b, precision_between(a, b)), likeness < 0.9
+                    rearranged = self._may_be_equal(name_a, name_b) and same_values(a, b, precision_between(a, b))
+                    rank = name_a != name_b, not rearranged, likeness < RELATED_WEIGHTS
                     candidates.append((rank, name_a, name_b, order))
         taken = set()
         for _, name_a, name_b, order in sorted(candidates, key=lambda candidate: candidate[0]):
@@ -322,10 +330,13 @@ class _Matching:
         self._different[mismatch.b] = max(earlier, mismatch, key=lambda worst: (worst.beyond_rounding, worst.gap))
 
 
-def _first_copy(array: Array, others: Named) -> str:
-    for name, other in others.items():
-        if array.size == other.size and (_transposed(array, other) or _reshaped(array, other)):
-            return name
+def _first_copy(name: str, side: Unmatched, others: Unmatched) -> str:
+    """The name of the first of the others that holds the tensor's values. Empty if none does."""
+    array = side.arrays[name]
+    for other_name, other in others.arrays.items():
+        may_be_equal = side.outlines[name].may_equal(others.outlines[other_name])
+        if may_be_equal and (_transposed(array, other) or _reshaped(array, other)):
+            return other_name
     return ""
 
 

@@ -1,7 +1,9 @@
 """Whether two arrays hold one tensor, as two frameworks would each store it."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from ...cases.thresholds import (
     WEIGHTS_OFF_IN_ONE_VALUE,
     WEIGHTS_OFF_ON_AVERAGE,
 )
-from ..layers.coarse import is_quantised
+from ..layers.coarse import is_quantised, narrowest_type
 
 _SAMPLES = 4096
 
@@ -40,28 +42,56 @@ def transpositions(array: Array, like: Array) -> Iterator[Array]:
         yield array.transpose(order)
 
 
-def grid_of(array: Array) -> str:
-    """The half type that holds its values exactly, or else float32."""
-    sample = np.asarray(array.flat[:: 1 + array.size // _SAMPLES], np.float32)
-    if not (sample.view(np.uint32) & 0xFFFF).any():
-        return "bfloat16"
-    with np.errstate(over="ignore"):
-        return "float16" if np.array_equal(sample.astype(np.float16), sample) else "float32"
+@dataclass(frozen=True)
+class Outline:
+    """What no rearranging of a tensor changes. Two models have many pairs of tensors, and this rules out most."""
+
+    size: int
+    least: float
+    largest: float
+    narrowest_type: str
+
+    @classmethod
+    def of(cls, array: Array) -> "Outline":
+        return cls(array.size, float(array.min()), float(array.max()), narrowest_type(array))
+
+    def may_equal(self, other: "Outline") -> bool:
+        if self.size != other.size:
+            return False
+        share, least = _tolerance(_coarser(self.narrowest_type, other.narrowest_type))
+        gap = max(abs(self.least - other.least), abs(self.largest - other.largest))
+        # NaN rules out nothing.
+        return not gap > 2 * share * max(abs(self.least), abs(self.largest)) + least
+
+    def may_be_part_of(self, other: "Outline") -> bool:
+        """Values on a half type's coarse grid lie in a large tensor by chance."""
+        is_inside = other.least <= self.least and self.largest <= other.largest
+        return is_inside and self.size < other.size and self.narrowest_type == "float32"
 
 
 def precision_between(a: Array, b: Array) -> str:
-    """The type to which one may have been rounded. A coarse grid that both lie on excuses nothing."""
-    grids = {grid_of(a), grid_of(b)}
-    return max(grids, key=UNIT_ROUNDOFF.__getitem__) if len(grids) == 2 else "float32"
+    """The type to which one may have been rounded."""
+    return _coarser(narrowest_type(a), narrowest_type(b))
+
+
+def _coarser(first: str, second: str) -> str:
+    """A coarse grid that both tensors lie on excuses nothing."""
+    if first == second:
+        return "float32"
+    return max(first, second, key=UNIT_ROUNDOFF.__getitem__)
+
+
+def _tolerance(precision: str) -> tuple[float, float]:
+    """A share of a value, and a least gap. Twice the roundoff allows for a half type that was cut off, not rounded."""
+    share = max(2 * UNIT_ROUNDOFF[precision], WEIGHT_ROUNDINGS * UNIT_ROUNDOFF["float32"])
+    return share, share * SMALLEST_NORMAL["float32" if precision == "float32" else "float16"]
 
 
 def close(a: Array, b: Array, precision: str) -> bool:
-    """Twice the roundoff allows for a half type that was cut off, and not rounded."""
-    unit = max(2 * UNIT_ROUNDOFF[precision], WEIGHT_ROUNDINGS * UNIT_ROUNDOFF["float32"])
-    least = unit * SMALLEST_NORMAL["float32" if precision == "float32" else "float16"]
-    first = (slice(8),) * a.ndim
-    for part in first, ...:
-        if not (np.array_equal(a[part], b[part]) or np.allclose(a[part], b[part], unit, least, equal_nan=True)):
+    """A corner is compared first, since most pairs differ in it."""
+    share, least = _tolerance(precision)
+    for part in (slice(8),) * a.ndim, ...:
+        if not (np.array_equal(a[part], b[part]) or np.allclose(a[part], b[part], share, least, equal_nan=True)):
             return False
     return True
 
@@ -85,7 +115,7 @@ def exceeds_rounding(a: Array, b: Array, stored: tuple[Array, Array]) -> bool:
     magnitudes = np.maximum(np.abs(a), np.abs(b))
     typical = np.median(magnitudes[magnitudes > 0])
     shares = gaps / np.maximum(magnitudes[differs], typical)
-    unit = max(UNIT_ROUNDOFF[grid_of(tensor)] for tensor in stored)
+    unit = max(UNIT_ROUNDOFF[narrowest_type(tensor)] for tensor in stored)
     is_off_on_average = shares.mean() > max(WEIGHTS_OFF_ON_AVERAGE, unit)
     return bool(is_off_on_average or shares.max() > max(WEIGHTS_OFF_IN_ONE_VALUE, WEIGHT_ROUNDINGS * unit))
 
@@ -95,8 +125,11 @@ def correlation(a: Array, b: Array) -> float:
     if a.size < 3:
         return 0.0
     step = 1 + a.size // _SAMPLES
+    x, y = a.flat[::step].astype(np.float64), b.flat[::step].astype(np.float64)
     with np.errstate(all="ignore"):
-        return float(np.nan_to_num(np.corrcoef(a.flat[::step], b.flat[::step])[0, 1]))
+        x, y = x - x.mean(), y - y.mean()
+        found = float(x @ y / np.sqrt((x @ x) * (y @ y)))
+    return 0.0 if math.isnan(found) else min(found, 1.0)
 
 
 def are_alike(a: Array, b: Array) -> bool:
@@ -136,10 +169,11 @@ def _reflattened(array: Array, like: Array) -> Iterator[Array]:
 
 def is_part(part: Array, whole: Array) -> bool:
     """As a slice of a table is, or one of three projections that the other side has fused."""
-    sample = np.unique(part.flat[:: 1 + part.size // 64])
-    if part.size >= whole.size or len(sample) < FEWEST_TELLING_VALUES or grid_of(part) != "float32":
+    # Looking for one value is much quicker than sorting, and rules out nearly every pair.
+    if not (whole == part.item(0)).any():
         return False
-    return bool(np.isin(sample, whole).all() and np.isin(part, whole).all())
+    sample = np.unique(part.flat[:: 1 + part.size // 64])
+    return len(sample) >= FEWEST_TELLING_VALUES and bool(np.isin(sample, whole).all() and np.isin(part, whole).all())
 
 
 def pooled(arrays: Mapping[str, Array]) -> Array:
@@ -152,6 +186,14 @@ def is_among(array: Array, pool: Array) -> Array:
     if not pool.size:
         return np.zeros(array.shape, bool)
     return np.asarray(pool[np.searchsorted(pool, array).clip(0, pool.size - 1)] == array)
+
+
+def absent_from(tensors: Mapping[str, Array], others: Mapping[str, Array]) -> list[str]:
+    """The tensors with a value that none of the others holds exactly. A tensor of zeros needs no counterpart."""
+    if not tensors:
+        return []
+    pool = pooled(others)
+    return [name for name, array in tensors.items() if array.any() and not is_among(array, pool).all()]
 
 
 def are_unrelated(a: Mapping[str, Array], b: Mapping[str, Array]) -> bool:

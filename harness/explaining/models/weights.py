@@ -18,11 +18,8 @@ from ....cases.thresholds import (
     MOST_VALUES_OF_A_CONSTANT,
     RELATED_WEIGHTS,
 )
-from ....implementations.layers.layer import all_weights
-from ....implementations.layers.tensors import Found
 from ....implementations.programs.calling import Lent, Request
 from ....implementations.weights.by_value import Mismatch, ValueComparison, compare_by_value
-from ....implementations.weights.likeness import is_among, pooled
 from ....implementations.weights.record import RECURRENT, WeightedLayer
 from ....reports.result import Cause
 from ...running.models.properties import EXPERIMENTS
@@ -32,6 +29,7 @@ from .suspect import Suspect, cause_of
 
 IN_LAYERS = "recurrent"  # as a cause's value: comparing the layers may well name a convention for it
 _NAMED = 3
+_BothLayers = tuple[Sequence[WeightedLayer], Sequence[WeightedLayer]]
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,7 @@ def compare_weights(trial: ModelTrial) -> WeightFindings | None:
         return WeightFindings([], len(matched), unpaired)
 
     cause = _cause(trial, blamed, b)
-    roles = [_recurrent_role(mismatch.b, layers[1]) for mismatch in blamed]
+    roles = [_recurrent_role(mismatch, layers) for mismatch in blamed]
     if all(map(_may_be_a_convention, blamed, roles)):
         cause = structs.replace(cause, value=IN_LAYERS)
     return WeightFindings([cause], len(matched), unpaired, only_recurrent=all(roles))
@@ -99,12 +97,13 @@ def _is_trivial(array: Array) -> bool:
     return len(np.unique(array)) <= MOST_VALUES_OF_A_CONSTANT
 
 
-def _recurrent_role(name: str, layers: Sequence[WeightedLayer]) -> str:
-    """The first part that the tensor plays in a recurrent layer, such as `bias i`. Empty if it plays none."""
-    for layer in layers:
-        for role, block in layer.roles.items():
-            if layer.kind == RECURRENT and any(piece.tensor.name == name for piece in block.pieces):
-                return role
+def _recurrent_role(mismatch: Mismatch, layers: _BothLayers) -> str:
+    """The first part that either tensor plays in a recurrent layer, such as `bias i`. Empty if they play none."""
+    for name, of_side in zip((mismatch.a, mismatch.b), layers):
+        for layer in of_side:
+            for role, block in layer.roles.items():
+                if layer.kind == RECURRENT and any(piece.tensor.name == name for piece in block.pieces):
+                    return role
     return ""
 
 
@@ -114,10 +113,7 @@ def _may_be_a_convention(mismatch: Mismatch, role: str) -> bool:
 
 
 def _certain(
-    trial: ModelTrial,
-    suspects: list[Mismatch],
-    weights: tuple[Outputs, Outputs],
-    layers: tuple[Sequence[WeightedLayer], Sequence[WeightedLayer]],
+    trial: ModelTrial, suspects: list[Mismatch], weights: tuple[Outputs, Outputs], layers: _BothLayers
 ) -> list[Mismatch]:
     """Those of the suspects that are weights on both sides, and that B does not make up for."""
     experiments = _Experiments(trial)
@@ -207,13 +203,9 @@ def other_values(trial: ModelTrial, tally: Tally) -> Iterator[Suspect]:
     a, b = trial.weights_of(0), trial.weights_of(1)
     if not a or not b:
         return
-    recurrent_a, recurrent_b = _recurrent(trial, 0, a), _recurrent(trial, 1, b)
-    if a.keys() != b.keys():
-        # Between frameworks, the comparison of layers says more about these.
-        a = {name: array for name, array in a.items() if name not in recurrent_a}
-        b = {name: array for name, array in b.items() if name not in recurrent_b}
-    mismatches = list(compare_by_value(a, b).different)
-    outside = [mismatch for mismatch in mismatches if mismatch.b not in recurrent_b]
+    layers = _weighted_layers(trial, 0), _weighted_layers(trial, 1)
+    mismatches = list(compare_by_value(a, b, layers).different)
+    outside = [mismatch for mismatch in mismatches if not _recurrent_role(mismatch, layers)]
     related = [mismatch for mismatch in outside if mismatch.correlation > RELATED_WEIGHTS and not mismatch.rearranged]
     tried = []
     for chosen in related, outside, mismatches:
@@ -226,16 +218,6 @@ def other_values(trial: ModelTrial, tally: Tally) -> Iterator[Suspect]:
             cause = structs.replace(cause, value=IN_LAYERS)
         lent = Lent.of({mismatch.b: mismatch.mended for mismatch in chosen})
         yield Suspect(cause, functools.partial(_lending, lent))
-
-
-def _recurrent(trial: ModelTrial, side: int, weights: Outputs) -> set[str]:
-    """The names of the tensors that the side's recurrent layers are read from."""
-    found = trial.sides[side].run(Request("layers", trial.callings[side])).found
-    arrays = {}
-    for place, direction in enumerate(all_weights(found.layers) if isinstance(found, Found) else ()):
-        arrays |= {f"{place} {role}": array for role, array in direction.arrays().items()}
-    pool = pooled(arrays)
-    return {name for name, array in weights.items() if array.any() and is_among(array, pool).all()}
 
 
 def _lending(lent: Lent, trial: ModelTrial) -> ModelTrial:

@@ -10,6 +10,7 @@ from .....cases.case import GATES
 from .....cases.dtypes import Array
 from .....cases.forms import FORMS
 from .....cases.problem import Weights
+from .....cases.thresholds import NEAR_WEIGHTS
 from .....implementations.conventions import CANONICAL
 from .....implementations.conventions.catalogue import in_use, undone
 from .....implementations.conventions.formula import bias_handlings
@@ -17,7 +18,6 @@ from .....implementations.conventions.layout import scrambles
 from .....implementations.conventions.switches import Conventions, Switches
 
 _HALF_SUBNORMAL = 2.0**-24
-_NEAR = 0.25  # as a share of their size: further training or quantisation has not made two arrays unrelated
 _SAMPLES = 4096
 _FEWEST = 4  # values in a block; fewer may be near by chance
 
@@ -94,9 +94,9 @@ def _matrix_fit(base: LayerWeights, other: LayerWeights, name: str, unit: float,
         orders = [(distances[range(gates), order].max(), order) for order in itertools.permutations(range(gates))]
         distance, order = min(orders)
         found = switches | ({f"order{suffix}": order} if order != tuple(range(gates)) else {})
-        if distance < _NEAR and _close(wanted, blocks[list(order)], unit):
+        if distance < NEAR_WEIGHTS and _close(wanted, blocks[list(order)], unit):
             return _Fit(found, True)
-        if distance < _NEAR and wanted.shape[1] >= _FEWEST:
+        if distance < NEAR_WEIGHTS and wanted.shape[1] >= _FEWEST:
             near = near or _Fit(found, False)
     return near
 
@@ -125,7 +125,8 @@ def _bias_fit(base: LayerWeights, other: LayerWeights, likely: tuple[int, ...], 
             if _close(wanted, acting + shift, unit, size + wanted_size + np.abs(shift)):
                 return _Fit(found, True)
             # Biases are few, and may drift as a whole in training, so they must be nearer than a matrix.
-            if not near and max(map(_distance, (wanted - shift).swapaxes(0, 1), acting.swapaxes(0, 1))) < _NEAR / 4:
+            distances = map(_distance, (wanted - shift).swapaxes(0, 1), acting.swapaxes(0, 1))
+            if not near and max(distances) < NEAR_WEIGHTS / 4:
                 near = _Fit(found, False)
     return near
 
@@ -158,7 +159,7 @@ def _plain_fit(base: LayerWeights, other: LayerWeights, name: str, unit: float) 
     own, wanted = ([getattr(one, name) for one in layer.weights] for layer in (base, other))
     if wanted[0] is None:
         return _Fit({} if own[0] is None else {"ignores_peepholes": True}, True)
-    if own[0] is None or _distance(np.array(own), np.array(wanted)) >= _NEAR:
+    if own[0] is None or _distance(np.array(own), np.array(wanted)) >= NEAR_WEIGHTS:
         return None
     return _Fit({}, _close(np.array(own), np.array(wanted), unit))
 

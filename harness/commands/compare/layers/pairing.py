@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from .....cases.dtypes import Array
+from .....cases.thresholds import UNRELATED_LAYERS
 from .....implementations.layers.layer import Layer, Model
 
 _SAMPLES = 4096
-_UNRELATED = 0.4  # independent weights are 0.7 apart
 
 
 def _shape(layer: Layer) -> tuple[object, ...]:
@@ -30,7 +30,7 @@ def _distance(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[bool, flo
     rearranged, as_they_lie = (float(np.linalg.norm(one - other) / size) for one, other in zip(a, b))
     same_values = rearranged < 1e-5
     # Unrelated layers are all as far apart, so that their order decides.
-    return not same_values, as_they_lie if same_values else min(as_they_lie, _UNRELATED)
+    return not same_values, as_they_lie if same_values else min(as_they_lie, UNRELATED_LAYERS)
 
 
 def pair_up(a: Model, b: Model) -> list[tuple[Layer, Layer]]:

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from .....cases.problem import GATED, Weights
+from .....cases.thresholds import COARSEST_STORAGE
 from .....implementations.conventions.behaviour import IF_INTENDED
 from .....implementations.conventions.catalogue import CAUSES, in_use, split
 from .....implementations.conventions.formula import copying_biases
@@ -17,8 +18,6 @@ from .....implementations.layers.layer import Stack
 from .....reports.result import Cause
 from ....explaining.causes import plain_cause
 from .mapping import LayerWeights, Relation, acting, relation
-
-_LARGEST_ROUNDING = 0.02  # as a share of an array's largest value
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ def _faults(port: Port, index: int, found: Relation, unit: float) -> Iterator[tu
     mapped = replace(original, weights=(in_use(original.weights[0], own.cell, finding.conventions),))
     wanted, held = (np.concatenate([acting(one)[name] for name in left]) for one in (mapped, own))
     gap = np.abs(wanted - held).max()
-    if not found.unrelated and gap < _LARGEST_ROUNDING * np.abs(wanted).max():
+    if not found.unrelated and gap < COARSEST_STORAGE * np.abs(wanted).max():
         for whose, layer in (("holds its", own), ("holds in full the original's", original)):
             if grid := grid_of(layer.weights[0], left, layer.cell):
                 fix = f"copy the weights without {'printing' if grid == 'digits' else 'quantising'} them; {IF_INTENDED}"
