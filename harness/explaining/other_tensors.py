@@ -121,20 +121,21 @@ def _holds_only_weights(model: Model) -> bool:
 
 def _lacks_its_transpose(match: Match, a: Model, b: Model) -> bool:
     """A square kernel loads either way round, so only the two frameworks' conventions tell which is right."""
-    one, other = a.outside[match.a], b.outside[match.b]
-    is_square = one.ndim == 2 and one.shape == other.shape == other.shape[::-1]
+    original, port = a.outside[match.a], b.outside[match.b]
+    is_square = original.ndim == 2 and original.shape == port.shape == port.shape[::-1]
     names = (match.a, match.b), (match.b, match.a)
     if not (is_square and any(_KERAS_KERNEL.fullmatch(x) and _TORCH_KERNEL.fullmatch(y) for x, y in names)):
         return False
-    return close(one, other, match.precision) and not close(one.T, other, match.precision)
+    return close(original, port, match.precision) and not close(original.T, port, match.precision)
 
 
 def _cause(different: tuple[Mismatch, ...], b: Model) -> Cause:
-    summary = f"holds other values in {_some([_described(one, b) for one in different])}"
-    fix = f"copy {_some([one.b for one in different])} from the original"
-    if all(one.rearranged for one in different):
+    names = [mismatch.b for mismatch in different]
+    summary = f"holds other values in {_some([_described(mismatch, b) for mismatch in different])}"
+    fix = f"copy {_some(names)} from the original"
+    if all(mismatch.rearranged for mismatch in different):
         fix += ", with a transpose where it is now reshaped"
-    return plain_cause(CAUSE, b.label, NAME, value=[one.b for one in different], summary=summary, fix=fix)
+    return plain_cause(CAUSE, b.label, NAME, value=names, summary=summary, fix=fix)
 
 
 def _described(mismatch: Mismatch, b: Model) -> str:

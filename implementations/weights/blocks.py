@@ -67,7 +67,7 @@ class Unmatched:
 
     def gates(self) -> list[Role]:
         """The kernels and the summed biases of each gate, in the recurrent layers that are known."""
-        found = []
+        found: list[Role] = []
         for layer in self.layers:
             if layer.kind == RECURRENT:
                 found += filter(self.holds, layer.roles.values())

@@ -314,7 +314,7 @@ class _Matching:
         earlier = self._different.get(name_b)
         mended = earlier.mended if earlier else self.b.arrays[name_b].copy()
         piece = block_b.pieces[0]
-        others = 0.0
+        others: Array | float = 0.0  # what the rest of a summed bias adds
         if block_b.pieces[1:] or block_b.offset:
             others = b - self.b.values(Role((piece,)))
         view_of(piece, {name_b: mended})[...] = piece.sign * (a - others)

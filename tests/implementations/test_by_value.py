@@ -88,3 +88,25 @@ def test_what_counts_as_the_same_tensor(a, b, different):
     assert [(one.a, one.b) for one in compare_by_value(a, b).different] == different
     assert sorted((one.b, one.a) for one in compare_by_value(b, a).different) == different
     np.testing.assert_equal(a, before)
+
+
+def test_a_norm_may_be_folded_into_the_kernel_after_it():
+    gain, shift, mean, variance = RANDOM.uniform(0.5, 1.5, (4, 12)).astype("float32")
+    model = {"gain": gain, "shift": shift, "mean": mean, "variance": variance, "kernel": KERNEL, "bias": BIAS}
+    scale = gain / np.sqrt(variance + 1e-3)
+    export = {"w": (scale[:, None] * KERNEL).T, "b": BIAS + (shift - mean * scale) @ KERNEL}
+    found = compare_by_value(model, export)
+    assert (found.different, found.only_a, found.only_b) == ((), (), ())
+
+
+def test_a_gain_that_is_folded_and_also_kept_is_a_difference():
+    folded = {"k": KERNEL * BIAS}
+    assert not compare_by_value({"w": KERNEL, "gain": BIAS}, folded).different
+    assert compare_by_value({"w": KERNEL, "gain": BIAS}, folded | {"g": BIAS}).different
+
+
+def test_a_fused_tensor_is_mended_only_in_the_block_that_differs():
+    fused = np.concatenate([OTHER, 1.01 * KERNEL]).T
+    (mismatch,) = compare_by_value({"first": KERNEL, "second": OTHER}, {"fused": fused}, ((), ())).different
+    assert (mismatch.a, mismatch.beyond_rounding, mismatch.guessed) == ("first", True, False)
+    np.testing.assert_array_equal(mismatch.mended, np.concatenate([OTHER, KERNEL]).T)
