@@ -17,6 +17,8 @@ WEIGHTS_OFF_ON_AVERAGE = 1e-3
 WEIGHTS_OFF_IN_ONE_VALUE = 4e-3
 # Above this correlation, one tensor is a changed copy of the other. Independent ones of 64 values stay below 0.6.
 RELATED_WEIGHTS = 0.9
+# Above this correlation, a matrix was scaled as a whole or changed in a few values. A trained norm leaves it lower.
+SCALED_AS_A_WHOLE = 0.99999
 # The chance that two independent blocks are taken for such copies. Two models offer some thousand pairs of blocks.
 ALIKE_BY_CHANCE = 1e-9
 # Fewer values than this lie in a larger tensor, on a grid or along a line by chance.

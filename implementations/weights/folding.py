@@ -15,7 +15,7 @@ from ...cases.thresholds import FOLDING_ROUNDINGS, NORM_EPSILONS
 from ..layers.coarse import narrowest_type
 from .likeness import sizes, transpositions
 
-_NEIGHBOURS = 3  # every format lists the four tensors of a norm together
+_NEIGHBOURS = 3  # a norm has four tensors, which a file lists together
 # What a model may do to a parameter before any input meets it.
 _FUNCTIONS: tuple[Callable[[Array], Array], ...] = (
     np.exp,
@@ -222,9 +222,19 @@ def _possible_norms(vectors: Mapping[str, Array]) -> Iterator[tuple[tuple[str, .
 
 
 def _around(vectors: Mapping[str, Array], name: str) -> list[str]:
+    """The vectors that may belong to one norm with this one: those of its layer, or else its neighbours in the list."""
+    layer = _layer_of(name)
+    siblings = [other for other in vectors if other != name and layer and _layer_of(other) == layer]
+    if 0 < len(siblings) <= _NEIGHBOURS:
+        return siblings
     names = list(vectors)
     place = names.index(name)
     return [other for other in names[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS + 1] if other != name]
+
+
+def _layer_of(name: str) -> str:
+    """Flax keeps a norm's statistics in a collection of their own."""
+    return name.removeprefix("batch_stats.").replace("/", ".").rpartition(".")[0]
 
 
 def _starts_in_proportion(kernel: Array, target: Array, axis: int, tolerance: float) -> bool:

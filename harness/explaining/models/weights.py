@@ -17,6 +17,7 @@ from ....cases.thresholds import (
     MOST_LENT_TENSORS,
     MOST_VALUES_OF_A_CONSTANT,
     RELATED_WEIGHTS,
+    SCALED_AS_A_WHOLE,
 )
 from ....implementations.programs.calling import Lent, Request
 from ....implementations.weights.by_value import Mismatch, ValueComparison, compare_by_value
@@ -46,7 +47,7 @@ def compare_weights(trial: ModelTrial) -> WeightFindings | None:
     A tensor of B is blamed if all of this holds:
 
     - Its name, its place or its values show which tensor of A it stands for.
-    - It differs from that by more than rounding, and no known fold gives its values.
+    - It differs from that by more than rounding, and no fold explains that.
     - It is a weight, and no state, mask or leftover.
     - B comes no further from A when it is lent A's values. Otherwise B makes up for the difference elsewhere.
     """
@@ -59,6 +60,8 @@ def compare_weights(trial: ModelTrial) -> WeightFindings | None:
     layers = _weighted_layers(trial, 0), _weighted_layers(trial, 1)
     found = compare_by_value(a, b, layers)
     suspects = [mismatch for mismatch in found.different if mismatch.beyond_rounding and not mismatch.guessed]
+    channels = _spare_channels(found, (a, b), layers)
+    suspects = [mismatch for mismatch in suspects if not _may_hold_a_norm(mismatch, a, channels, layers)]
     blamed = _certain(trial, suspects, (a, b), layers)
     matched = _matched(found)
     left = a.keys() - matched - {mismatch.a for mismatch in blamed}
@@ -97,13 +100,39 @@ def _is_trivial(array: Array) -> bool:
     return len(np.unique(array)) <= MOST_VALUES_OF_A_CONSTANT
 
 
+def _spare_channels(found: ValueComparison, weights: tuple[Outputs, Outputs], layers: _BothLayers) -> set[int]:
+    """The sizes of the vectors that only one side holds, and that the other may have folded into its tensors."""
+    spare = [weights[0][name] for name in found.only_a]
+    # An export adds vectors of its own, such as the scales of its integer weights.
+    spare += [weights[1][name] for name in found.only_b if _is_learnt(name, layers[1], even_unused=False)]
+    return {array.size for array in spare if array.squeeze().ndim == 1 and not _is_trivial(array)}
+
+
+def _may_hold_a_norm(mismatch: Mismatch, weights_a: Outputs, channels: set[int], layers: _BothLayers) -> bool:
+    """Whether a spare vector fits the tensor. A fold that we cannot recompute changes each channel in its own way."""
+    if mismatch.correlation > SCALED_AS_A_WHOLE and weights_a[mismatch.a].squeeze().ndim > 1:
+        return False
+    if channels.intersection(weights_a[mismatch.a].shape):
+        return True
+    # A norm before a layer moves that layer's bias too.
+    fitting = [layer for layer in layers[0] if channels.intersection(layer.sizes)]
+    return any("bias" in _role_in(layer, mismatch.a) for layer in fitting)
+
+
+def _role_in(layer: WeightedLayer, name: str) -> str:
+    """The first part that the tensor plays in the layer, such as `bias i`. Empty if it plays none."""
+    for role, block in layer.roles.items():
+        if any(piece.tensor.name == name for piece in block.pieces):
+            return role
+    return ""
+
+
 def _recurrent_role(mismatch: Mismatch, layers: _BothLayers) -> str:
-    """The first part that either tensor plays in a recurrent layer, such as `bias i`. Empty if they play none."""
+    """The part that either tensor plays in a recurrent layer. Empty if they play none."""
     for name, of_side in zip((mismatch.a, mismatch.b), layers):
         for layer in of_side:
-            for role, block in layer.roles.items():
-                if layer.kind == RECURRENT and any(piece.tensor.name == name for piece in block.pieces):
-                    return role
+            if layer.kind == RECURRENT and name in layer.tensors:
+                return _role_in(layer, name)
     return ""
 
 

@@ -170,6 +170,46 @@ def test_a_stored_gain_may_be_folded_where_no_output_shows_it():
     assert (found.causes, found.unpaired) == ([], 0)
 
 
+def trained_norm(size):
+    norm = nn.BatchNorm1d(size).eval()
+    for tensor in norm.weight, norm.running_var:
+        tensor.data.uniform_(0.8, 1.2)
+    for tensor in norm.bias, norm.running_mean:
+        tensor.data.uniform_(-0.1, 0.1)
+    return norm
+
+
+class BlindWithNorms(Blind):
+    def __init__(self, *blocks):
+        super().__init__()
+        self.blocks = nn.Sequential(*blocks)
+        self.eval()
+
+    def forward(self, x):
+        return super().forward(self.blocks(x.transpose(1, 2)).transpose(1, 2))
+
+
+def test_each_of_many_folded_norms_is_recognised():
+    """torch lists all parameters before all buffers, so a norm's gain lies far from its variance."""
+    torch.manual_seed(0)
+    blocks = []
+    for _ in range(5):
+        blocks += [nn.Conv1d(4, 4, 3, padding=1), trained_norm(4), nn.Tanh()]
+    model = BlindWithNorms(*blocks)
+    found = findings(model, exported(model))
+    assert (found.causes, found.unpaired) == ([], 0)
+
+
+def test_a_norm_that_only_the_original_has_may_have_gone_into_a_recurrent_kernel():
+    torch.manual_seed(0)
+    norm, port = trained_norm(4), Blind()
+    scale = norm.weight.data / (norm.running_var + norm.eps).sqrt()
+    port.rnn.bias_ih_l0.data += port.rnn.weight_ih_l0.data @ (norm.bias.data - norm.running_mean * scale)
+    port.rnn.weight_ih_l0.data *= scale
+    assert blamed(BlindWithNorms(norm), exported(port)) == []
+    assert blamed(BlindWithNorms(norm), exported(changed(port, "rnn.weight_hh_l0")))
+
+
 class Projecting(Classifier):
     def __init__(self):
         super().__init__()
