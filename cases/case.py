@@ -53,6 +53,8 @@ class Case:
     peepholes: bool = False
     padded: str = "right"  # where a short sequence has its padding
     resized: bool = False  # of a whole model: its other free axes have sizes that the seed gives
+    along: int = 0  # of a whole model: which of those axes, counted from 1, has the size `extent`
+    extent: int = 0
 
     def __post_init__(self) -> None:
         whole = self.cell == MODEL
@@ -60,7 +62,7 @@ class Case:
         one_of("dtype", self.dtype, DTYPES)
         one_of("regime", self.regime, _REGIME_WORDS if whole else REGIMES)
         one_of("padding", self.padding, PADDINGS)
-        one_of("place of the padding", self.padded, ("right",) if whole else PADDED)
+        one_of("place of the padding", self.padded, ("right", "left") if whole else PADDED)
         for name, limit in (_MODEL_LIMITS if whole else LIMITS).items():
             if not 1 <= (size := getattr(self, name)) <= limit:
                 raise UsageError(f"{name}={size} is out of range: use 1 to {limit} (the limit).")
@@ -70,6 +72,8 @@ class Case:
             raise UsageError(f"Peepholes need an LSTM; a {self.cell} has no cell state.")
         if not 0 <= self.proj <= self.hidden:
             raise UsageError(f"proj={self.proj} is out of range: use 0 (none) to hidden={self.hidden}.")
+        if self.along and not (whole and 1 <= self.extent <= LIMITS["steps"]):
+            raise UsageError(f"A further axis of size {self.extent} needs a whole model, and 1 to {LIMITS['steps']}.")
         if not 0 <= self.seed < 2**32:
             raise UsageError(f"seed={self.seed} is out of range: use 0 to {2**32 - 1}.")
         if self.lengths is not None and (
@@ -103,6 +107,11 @@ class Case:
         return self.steps * self.batch * max(self.input, self.hidden * self.layers * self.directions)
 
     @property
+    def longest(self) -> int:
+        """The size of the longest axis that a model may recur along."""
+        return max(self.steps, self.extent)
+
+    @property
     def ragged(self) -> bool:
         return self.lengths is not None and min(self.lengths) < self.steps
 
@@ -122,6 +131,8 @@ class Case:
         for letter, size, plain in (("l", self.layers, 1), ("d", self.directions, 1), ("p", self.proj, 0)):
             if size != plain:
                 sizes += f"{letter}{size}"
+        if self.along:
+            sizes += f"a{self.along}x{self.extent}"
         parts = ["c1", self.cell, self.dtype, sizes]
         if self.lengths is not None:
             parts.append("n" + "-".join(map(str, self.lengths)))
@@ -145,6 +156,7 @@ class Case:
             _REGIME_WORDS[self.regime]: self.regime != "typical",
             "called twice": self.twice,
             "other sizes on its other axes": self.resized,
+            f"a size of {self.extent} on further axis {self.along}": self.along > 0,
         }
         return ", ".join(parts + [text for text, shown in optional.items() if shown])
 
@@ -163,7 +175,8 @@ _NUMBER = "[0-9]{1,10}"
 _ID = re.compile(
     rf"c1\.(?P<cell>[a-z-]+)\.(?P<dtype>[a-z0-9]+)\.t(?P<steps>{_NUMBER})b(?P<batch>{_NUMBER})"
     rf"(i(?P<input>{_NUMBER})h(?P<hidden>{_NUMBER}))?(l(?P<layers>{_NUMBER}))?(d(?P<directions>{_NUMBER}))?"
-    rf"(p(?P<proj>{_NUMBER}))?(\.n(?P<lengths>{_NUMBER}(-{_NUMBER})*))?"
+    rf"(p(?P<proj>{_NUMBER}))?(a(?P<along>{_NUMBER})x(?P<extent>{_NUMBER}))?"
+    rf"(\.n(?P<lengths>{_NUMBER}(-{_NUMBER})*))?"
     rf"(?P<words>(\.({'|'.join(_WORDS)}))*)\.s(?P<seed>{_NUMBER})"
 )
 
@@ -176,7 +189,8 @@ def parse_id(text: str) -> Case:
         step = "It comes from a newer rnnparity: upgrade." if newer else "Copy the whole id from a report."
         raise UsageError(f"{text!r} is not a case id like {Case().id!r}. {step}")
     found = match.groupdict()
-    fields: dict[str, object] = {name: int(found[name]) for name in (*LIMITS, "proj", "seed") if found[name]}
+    numbers = (*LIMITS, "proj", "along", "extent", "seed")
+    fields: dict[str, object] = {name: int(found[name]) for name in numbers if found[name]}
     fields |= dict(_WORDS[word] for word in found["words"].split(".")[1:])
     if found["lengths"]:
         fields["lengths"] = tuple(map(int, found["lengths"].split("-")))

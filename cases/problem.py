@@ -18,6 +18,17 @@ from .layouts import length_mask
 # `d_` + each weight's torch name, each in the shape of what it is the gradient of.
 Outputs: TypeAlias = dict[str, Array]
 
+
+class Gradient(str):
+    """The name of a gradient among outputs. It reads `d_x`, but an output that a user has named so is no gradient."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, name: str) -> "Gradient":
+        return cls(f"d_{name}")
+
+
 TORCH_NAMES = {
     "w_ih": "weight_ih",
     "w_hh": "weight_hh",

@@ -9,7 +9,7 @@ from .dtypes import DTYPES
 from .errors import UsageError, one_of
 
 Pins: TypeAlias = Mapping[str, Any]  # each value has the type of that field of `Case`
-PINNABLE = tuple(one.name for one in fields(Case))
+PINNABLE = tuple(one.name for one in fields(Case) if one.name not in ("along", "extent"))
 OF_WEIGHTS = ("input", "hidden", "layers", "directions", "proj", "bias", "peepholes")
 _CHOICES = {"padding": PADDINGS, "padded": tuple(PADDED), "regime": tuple(REGIMES)}
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -82,6 +82,8 @@ class Space:
             wanted |= {"input": 1, "hidden": 1, "state": True, "bias": True}
         wanted |= pins
         wanted["resized"] = self.cell == MODEL and wanted["resized"]
+        if self.cell != MODEL or not wanted["along"]:
+            wanted |= {"along": 0, "extent": 0}
         wanted["peepholes"] = self.cell == "lstm" and bool(pins.get("peepholes"))
         if self.trained and wanted["regime"] == "memory":
             wanted["regime"] = "driven"

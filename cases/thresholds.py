@@ -1,7 +1,106 @@
 """Every number that can change a verdict, each with its reason.
 
 They stand in the lowest folder because the reference, the workers, the judge and the reports all read them.
+A gap is measured in envelopes, and u is the unit roundoff of the type that a case is judged in.
 """
 
-# A gap of more envelopes than this is a difference. Right implementations have stayed below half of it.
+# Gaps
+
+# A gap of more envelopes than this is a difference. Right implementations have stayed below 5.2.
 THRESHOLD = 8.0
+# Eight noisy runs now and then underestimate the spread threefold, so a smaller gap gets more runs.
+CLOSE_CALL = 4 * THRESHOLD
+# Two noisy runs are enough to tell a gap of this size from rounding.
+CLEAR_GAP = 30 * THRESHOLD
+# The noisy runs, or shaken twins, that an envelope usually comes from.
+RUNS = 8
+# An envelope of this many times √u, as a share of the output, means that rounding decides it. It is 0.001 in float32.
+VISIBLE = 4
+# In a half type, eight such envelopes are a quarter of the output.
+MOST_VISIBLE = 1 / 32
+# int8 is so coarse that its usual envelope is above that.
+MOST_VISIBLE_IN_INT8 = 1 / 4
+# An output counts for nothing in a case where rounding decides more than this share of its values.
+MOST_UNJUDGED_VALUES = 0.5
+
+# The verdict
+
+# A pass needs this many cases that agree, unless fewer were asked for.
+FEWEST_AGREEING = 5
+# It also needs this share of all cases, those that were refused or chaotic included.
+LEAST_AGREEING_SHARE = 0.5
+# A cause is named only if this many fresh cases agree once it is accounted for.
+FEWEST_CONFIRMING = 5
+
+# Cells
+
+# A gradient is not judged where a value lies within this many roundings of a kink, such as that of a ReLU.
+KINK_MARGIN = 8.0
+# The one rough run of a large case settles a gap below this.
+SURELY_ROUNDING = THRESHOLD / 4
+# It also settles a gap above this.
+SURELY_NO_ROUNDING = 32 * THRESHOLD
+# A side that leaks its state counts as flushed once that state is this small.
+FLUSHED = 1e-11
+# A slow state may stall this many u from its fixed point.
+SETTLED = 16
+# An activation that is off by more u than this is an approximation. TensorFlow's tanh is off by 8.1.
+EXACT_ACTIVATION = 8.5
+# An activation that is off by more than this is another function. A hard sigmoid is off by at least 0.056.
+LARGEST_APPROXIMATION = 0.05
+
+# The envelope of a whole model
+
+# Twins are shaken by this share, which is far above float32's rounding and still small enough to act in proportion.
+SHAKE = 2.0**-14
+# Where a shake comes out this many times larger, the model may be chaotic behind a function that squashes.
+SENSITIVE = 64
+# Such a model also gets twins that are shaken by only this share of `SHAKE`, which is 8 u of float32.
+FINE_SHAKE = 2.0**-7
+# A product rounds each partial sum, and kernels add up at most about this many terms in a row.
+LONGEST_SUM = 1024
+# The envelope of whole numbers. A difference of 1 is far outside it.
+WHOLE_NUMBERS = 0.01
+# Kernels may flush a smaller number to zero.
+SMALLEST_NUMBER = 1e-38
+# A column counts as being as large as another that is at most this many times larger. A few examples may be small.
+NEAR_COLUMNS = 8
+# The same for the range of a column, which a unit that is always shut hardly shows.
+NEAR_RANGES = 64
+# A value that is at least this large, and this many times larger than all others, fills a masked place.
+FILL = 1000
+# To find an output's range, the weights are divided by this and the inputs are multiplied by it.
+RANGE_FACTOR = 16
+# An output has no range if those inputs make it this many times larger.
+STILL_GROWS = 4
+# A sound formula loses at most this many u for each step, as a running sum of logarithms does.
+LOSS_PER_STEP = 4
+# With a fixed length, only this many steps count. No shorter case could tell a larger loss from a half type's.
+STEPS_THAT_COUNT = 16
+# A backward pass loses far more than its forward pass: up to this share of the largest gradient.
+MOST_LOSS_OF_GRADIENTS = 2e-3
+# In a float64 run, a constant that one side keeps in float32 may move an output by this share.
+CONSTANTS_IN_FLOAT32 = 2.0**-26
+# In a float64 run, weights that both sides hold alike are taken to be rounded by this share.
+SAME_WEIGHTS = 2.0**-44
+# A side runs in float64 throughout if its second difference is below this share of the output. float32 leaves 1e-8.
+SMOOTH = 1e-9
+# The share by which the inputs are moved for that second difference.
+SMOOTH_STEP = 2.0**-20
+# A mean or a spread of fewer values than this says nothing.
+FEWEST_VALUES = 32
+# Chaotic values cannot be compared, but their spread can. B's may be this many times narrower than any twin's.
+NARROWER_SPREAD = 8
+# A kink is shown if A's own gradient jumps by at least this share of the gap when the inputs are nudged.
+KINK_JUMP = 1 / 4
+# On either side of the kink, at most this share of the gap may be left.
+KINK_REST = 1 / 16
+
+# The controls
+
+# The changes that are planted in the recurrent weights, smallest first. A run that misses the last one is blind.
+PLANTED = (0.001, 0.05)
+# The largest change that a run may need where a narrow type or noise is allowed.
+PLANTED_IF_COARSE = 0.5
+# A column varies if two examples differ in it by more than this share of its size.
+VARIES = 2.0**-14

@@ -73,7 +73,9 @@ def check(
     *,
     layout: str | None = None,
     data: object = None,
+    bind: Mapping[str, str] | Iterable[str] = (),
     state: Mapping[str, str] | Iterable[str] = (),
+    step: str = "",
     allow: Iterable[str] = (),
     trust: bool = False,
     cases: int | None = None,
@@ -89,7 +91,8 @@ def check(
     """
     from .commands.check.run import run_check
 
-    given: dict[str, Any] = {"cases": cases, "seed": seed, "pins": pin, "allow": allow, "state": state}
+    given: dict[str, Any] = {"cases": cases, "seed": seed, "pins": pin, "allow": allow}
+    given |= {"bind": bind, "state": state, "step": step}
     defaults = {"cases": _CHECK_CASES, **pytest_plugin.defaults, "corpus": None}
     given = {**defaults, **{name: value for name, value in given.items() if value is not None}}
     settings = Settings(layout=layout, data=data, trust=trust, timeout=timeout, case=case, **given)

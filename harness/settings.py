@@ -35,6 +35,7 @@ class Settings:
     data: object = None  # whatever `open_data` takes
     bind: tuple[str, ...] = ()  # whole models: A_NAME=B_NAME; a user's cell: NAME=ROLE or NAME=VALUE
     state: tuple[str, ...] = ()  # whole models: OUTPUT=INPUT
+    step: str = ""  # check: the method that takes one step
     trust: bool = False  # files that can run code may be loaded
     weights: str | None = None  # whole models: "a", to run B with A's weights
     form: str | None = None  # a user's code: the framework whose order of gates it means to have

@@ -6,7 +6,7 @@ import msgspec
 
 from .result import Comparison, Section
 from .shown import as_text
-from .terminal import STYLES, Line, closing_lines, section_lines
+from .terminal import STYLES, Line, closing_lines, lead_lines, section_lines
 from .words import tally, title
 
 
@@ -52,7 +52,11 @@ class Check(Comparison, frozen=True, kw_only=True, tag="check"):
 
 def check_lines(result: Check) -> Iterator[Line]:
     yield [(result.headline.upper(), STYLES[result.verdict]), "  ", (title(result), "bold")]
-    yield from ([f"  {text}"] for text in (result.recurrence(), result.question) if text)
+    if recurrence := result.recurrence():
+        yield [f"  {recurrence}"]
+    if result.question and result.question not in result.open_questions:
+        yield [f"  {result.question}"]
+    yield from lead_lines(result)
     if result.properties:
         yield []
     for name, verdict, state, evidence in result.rows():

@@ -5,13 +5,14 @@ from typing import Any, Literal, TypeAlias
 
 import msgspec
 
-from ..cases.thresholds import THRESHOLD as THRESHOLD
+from ..cases.thresholds import THRESHOLD
 from .shown import as_frame, as_text
 
 FORMAT = 1
 Verdict: TypeAlias = Literal["equivalent", "different", "inconclusive", "error"]
 EXIT_CODES: dict[str, int] = {"equivalent": 0, "different": 1, "inconclusive": 3, "error": 3}
 FaultKind: TypeAlias = Literal["raised", "misbehaved", "misshapen", "crashed", "hung", "given-up", ""]
+RowStatus: TypeAlias = Literal["agreed", "differed", "failed", "unjudged", "excused", "open"]
 Scope: TypeAlias = Literal["cell", "layers", "whole"]
 # Strict JSON has no NaN or infinity, so those are the strings "nan", "inf" and "-inf".
 Number: TypeAlias = float | str
@@ -158,6 +159,23 @@ class CarriedWeights(msgspec.Struct, frozen=True, kw_only=True):
     tensors: dict[str, list[str]] = {}  # for each tensor of B, those of A that it was filled from
 
 
+class Row(msgspec.Struct, frozen=True, kw_only=True):
+    """A row of the ledger: what became of one check. It stands for `count` rows that say the same."""
+
+    check: str
+    status: RowStatus
+    reason: str = ""
+    count: int = 1
+    case: str = ""  # the id of the first case that it is about
+
+
+class Resolution(msgspec.Struct, frozen=True, kw_only=True):
+    """The smallest fault that was planted in the user's own model, and seen."""
+
+    planted_in: Literal["recurrent weights", "earlier steps", "columns"]
+    share: float | None = None  # of each value; a column is planted with another example's value instead
+
+
 class Section(msgspec.Struct, frozen=True, kw_only=True):
     """One cell and dtype, or one pair of layers."""
 
@@ -191,6 +209,9 @@ class Section(msgspec.Struct, frozen=True, kw_only=True):
     losses: list[float] = []
     weights_matched: int = 0  # tensors, in a section that compares weights by value and runs no case
     weights_differed: int = 0
+    unjudged: int = 0  # cases that were refused, or on which the original is not finite; chaotic ones are apart
+    ledger: list[Row] = []
+    resolution: Resolution | None = None
 
 
 class Comparison(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", tag="compare"):
@@ -212,11 +233,20 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", ta
     location: Location | None = None
     binding: list[Link] = []
     weights: CarriedWeights | None = None
+    ledger: list[Row] = []  # the rows that belong to no section
+    resolution: Resolution | None = None  # of a pass: the coarsest of its sections
 
     @property
     def headline(self) -> str:
         """It never claims more than ran."""
         return "layers equivalent" if self.equivalent and self.partial else self.verdict
+
+    @property
+    def open_questions(self) -> list[str]:
+        """What keeps the run from passing, where no difference was found."""
+        rows = [*self.ledger, *(row for section in self.sections for row in section.ledger)]
+        reasons = [row.reason for row in rows if row.status == "open"]
+        return list(dict.fromkeys(reasons)) if self.verdict == "inconclusive" else []
 
     @property
     def equivalent(self) -> bool:
@@ -231,31 +261,3 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", ta
 
     def _repr_html_(self) -> str:
         return as_frame(self)
-
-
-def summarise(sides: list[SideInfo], sections: list[Section], seed: int, notes: list[str]) -> Comparison:
-    verdict = worst([section.verdict for section in sections])
-    smallest = [s.smallest_case for s in sections if s.verdict == verdict and s.smallest_case]
-    return Comparison(
-        format=FORMAT,
-        verdict=verdict,
-        sides=sides,
-        seed=seed,
-        cases_run=sum(section.cases_run for section in sections),
-        causes=_merged([cause for section in sections for cause in section.causes]),
-        allowed=_merged([cause for section in sections for cause in section.allowed]),
-        smallest_case=smallest[0] if smallest else None,
-        notes=notes,
-        sections=sections,
-        location=next((section.location for section in sections if section.location), None),
-    )
-
-
-def _merged(causes: list[Cause]) -> list[Cause]:
-    """The same cause in several sections, once."""
-    merged: dict[tuple[str, str, str], Cause] = {}
-    for cause in causes:
-        key = cause.id, cause.side, cause.summary
-        before = merged[key].sections if key in merged else []
-        merged[key] = msgspec.structs.replace(cause, sections=before + cause.sections)
-    return list(merged.values())

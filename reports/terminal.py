@@ -1,14 +1,16 @@
 """A comparison as text. The answer comes first."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from .files import write_out
 from .result import Cause, Comparison, Link, Recognised, Section
-from .words import carried, confirmation, link, loading, place, printable, recognised, tally, title
+from .words import carried, confirmation, link, loading, place, printable, recognised, resolved, tally, title
 
 # Pieces of text, each plain or with a Rich style. They are never parsed as markup.
 Line: TypeAlias = Sequence[str | tuple[str, str]]
+_MOST_ALIKE = 4
 STYLES = {
     "equivalent": "bold green",
     "different": "bold red",
@@ -48,11 +50,11 @@ def comparison_lines(result: Comparison) -> Iterator[Line]:
         counts = f"{only.name} {only.dtype} · {tally(only)}"
         is_told_early = (result.scope, result.verdict) == ("whole", "different")
         yield from (head, [f"  {counts}"]) if is_told_early else ([*head, f" · {counts}"],)
-        yield from _partial(result)
+        yield from lead_lines(result)
         yield from section_lines(only, name_side)
     else:
         yield head
-        yield from _partial(result)
+        yield from lead_lines(result)
         width = max((len(section.name) for section in result.sections), default=0)
         if result.sections:
             yield []
@@ -86,7 +88,8 @@ def closing_lines(result: Comparison) -> Iterator[Line]:
     for side in result.sides:
         yield from _found_lines(side.name, side.found) if side.found else ()
     remarks = [f"Note: {note}" for note in result.notes] + _remarks(result.sections)
-    if remarks:
+    said = tuple(f"Note: {question}" for question in result.open_questions)
+    if remarks := [remark for remark in remarks if not remark.startswith(said)]:
         yield from ([], *([(f"  {remark}", "dim")] for remark in remarks))
 
 
@@ -103,14 +106,22 @@ def _found_lines(name: str, found: Recognised) -> Iterator[Line]:
     yield from ([], *([(f"  {text}", "dim")] for text in texts))
 
 
-def _partial(result: Comparison) -> Iterator[Line]:
-    if result.partial:
-        yield [(f"  {result.partial}", "yellow")]
+def lead_lines(result: Comparison) -> Iterator[Line]:
+    """What the verdict is worth: what was left out, what is still open, and what a pass would have caught."""
+    for text in filter(None, (result.partial, *result.open_questions)):
+        yield [(f"  {text}", "yellow")]
+    if result.resolution:
+        yield [f"  {resolved(result.resolution)}"]
 
 
 def binding_lines(binding: list[Link]) -> Iterator[Line]:
-    for one in binding:
-        yield [(f"  {'input' if one.role == 'values' else one.role:<9}{link(one)}", "dim")]
+    """A long list of outputs or inputs that are alike gets its first line and its last."""
+    for (role, _), group in itertools.groupby(binding, lambda bound: (bound.role, bound.shape)):
+        texts = [link(bound) for bound in group]
+        if len(texts) > _MOST_ALIKE:
+            texts = [texts[0], f"… {len(texts) - 2:,} more like it …", texts[-1]]
+        for text in texts:
+            yield [(f"  {'input' if role == 'values' else role:<9}{text}", "dim")]
 
 
 def cause_lines(causes: list[Cause], name_side: bool, suffix: str = "") -> Iterator[Line]:

@@ -1,10 +1,11 @@
 """Phrases that every view of a result shares."""
 
 import unicodedata
+from decimal import Decimal
 
 from ..cases.case import MODEL, PADDED, REGIMES
 from ..cases.forms import FORMS
-from .result import CarriedWeights, Comparison, Link, Location, Recognised, Section
+from .result import CarriedWeights, Comparison, Link, Location, Recognised, Resolution, Section
 
 FEATURES = {
     "proj": "there is a projection",
@@ -22,6 +23,19 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """For example "0.002%", never with an exponent."""
+    return f"{Decimal(f'{100 * share:.2g}').normalize():f}%"
+
+
+def resolved(resolution: Resolution) -> str:
+    """What a pass would have caught."""
+    if resolution.share is None:
+        return "No recurrence shows in its outputs. Another example's value would have been seen in each column."
+    where = "the earlier steps of the input" if resolution.planted_in == "earlier steps" else "the recurrent weights"
+    return f"A change of {percent(resolution.share)} in {where} would have been seen."
 
 
 def output(name: str) -> str:
@@ -116,6 +130,8 @@ def tally(section: Section) -> str:
         parts.append(f"{section.faulted:,} failed to run")
     if section.chaotic:
         parts.append(f"{section.chaotic:,} chaotic (not counted)")
+    if section.unjudged:
+        parts.append(f"{section.unjudged:,} not judged")
     return ", ".join(parts)
 
 

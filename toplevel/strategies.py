@@ -17,10 +17,10 @@ from .cases.errors import UsageError, one_of
 from .cases.problem import Problem
 from .cases.space import Space, Support, parse_pins
 from .cases.strategies import cases
+from .cases.thresholds import RUNS, THRESHOLD
 from .cases.values import build
 from .harness.judging.cells.expectation import expect
 from .harness.judging.diff import gaps
-from .harness.judging.envelope import RUNS, THRESHOLD
 from .implementations.frameworks.calling import plain
 
 __all__ = ["assert_matches", "problems"]

@@ -1,6 +1,6 @@
 """The cases that reach what a model declares, and the words for what no case reaches."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -41,7 +41,7 @@ def rows_at_once(values_in_a_row: int) -> int:
     return int(np.clip(_MOST_VALUES // max(values_in_a_row, 1), 2, 1024))
 
 
-def untried(recipe: Recipe, leading: Sequence[Case], usual_only: bool) -> list[str]:
+def untried(recipe: Recipe, leading: Sequence[Case], usual_only: bool, reached: Mapping[str, int]) -> list[str]:
     gaps = []
     swept = 0
     for case in sorted((case for case in leading if case.regime == EVERY_ID), key=lambda case: case.seed):
@@ -58,8 +58,11 @@ def untried(recipe: Recipe, leading: Sequence[Case], usual_only: bool) -> list[s
             gaps.append(f"other values of {one.name}")
         elif one.is_drawn:
             gaps.append(_outside(one, usual_only))
-    for group, sizes in recipe.other_sizes.items():
-        gaps.append(f"{group} other than {', '.join(map(str, sorted(sizes)))}")
+    for place, (group, sizes) in enumerate(recipe.other_sizes.items(), 1):
+        if longest := reached.get(f"along {place}"):
+            gaps.append(f"{group} > {max(longest, *sizes)}")
+        else:
+            gaps.append(f"{group} other than {', '.join(map(str, sorted(sizes)))}")
     return gaps
 
 

@@ -63,12 +63,15 @@ class Domain:
     unit_length: bool = False  # along the last axis
     one_hot: bool = False
     complex: bool = False
+    bounds: tuple[float, float] | None = None  # a quantised input holds no values outside these
 
     def kept_inside(self, values: Array) -> Array:
         if self.sign:
             values = self.sign * np.abs(values)
         if self.at_most_one:
             values = np.minimum(values, np.max(self.high))
+        if self.bounds:
+            values = np.clip(values, *self.bounds)
         if self.whole:
             values = np.rint(values)
         if self.one_hot:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ..dtypes import Array
 from ..layouts import length_mask
 from .inputs import BATCH, STEPS, ModelInput
@@ -15,6 +17,25 @@ class ModelProblem:
     values: dict[str, Array]
     lengths: Array  # [B], in elements of the time axis
     steps: int  # the size of the time axis
+    padded: str = "right"
+
+    @property
+    def real(self) -> Array:
+        """[T, B], true at the steps that are no padding."""
+        return length_mask(self.lengths, self.steps, self.padded)
+
+    def moved_in_time(self, source: Array) -> "ModelProblem":
+        """With step t of row b taken from step source[t, b]."""
+        rows, values = np.arange(source.shape[1]), dict(self.values)
+        for one in self.inputs:
+            if STEPS in one.shape and (BATCH in one.shape or len(rows) == 1):
+                values[one.name] = one.axes.from_front(one.axes.to_front(values[one.name])[source, rows])
+        return replace(self, values=values)
+
+    def steps_to_the_end(self) -> Array:
+        """The `source` that moves each row's real steps from its start to its end."""
+        shifts = self.steps - self.lengths
+        return np.asarray((np.arange(self.steps)[:, None] - shifts) % self.steps)
 
     def arrays(self) -> list[tuple[str, Array]]:
         return [(one.name, self.values[one.name]) for one in self.inputs if one.role != "state" or one.is_drawn]
@@ -27,10 +48,10 @@ class ModelProblem:
             for one in self.inputs:
                 values[one.name] = one.taken(values[one.name], BATCH, rows)
         if steps is None:
-            return ModelProblem(self.inputs, values, lengths, self.steps)
+            return replace(self, values=values, lengths=lengths)
         for one in self.inputs:
             values[one.name] = one.taken(values[one.name], STEPS, steps)
-        lengths = (steps[:, None] < lengths).sum(axis=0)
+        lengths = length_mask(lengths, self.steps, self.padded)[steps].sum(axis=0)
         return ModelProblem(self.inputs, values, lengths, len(steps)).with_lengths(lengths, masks=False)
 
     def with_lengths(self, lengths: Array, masks: bool = True, along: str = STEPS) -> "ModelProblem":

@@ -37,6 +37,7 @@ class Recipe:
     data: dict[str, Array]  # a sample of the user's own
     # For each group of axes beside the steps and the batch: the sizes that it may have, the example's first.
     other_sizes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    free_groups: tuple[str, ...] = ()  # those of the groups that may also be long
     frame: int = 1  # elements of the time axis in one step of a case
     sorted_lengths: bool = False  # longest first
     padding_value: float = 0.0
@@ -57,6 +58,8 @@ class Recipe:
         stream = np.random.RandomState(case.seed) if case.resized else None
         for group, options in self.other_sizes.items():
             sizes[group] = options[int(stream.random_sample() * len(options))] if stream else options[0]
+        if 0 < case.along <= len(self.other_sizes):
+            sizes[list(self.other_sizes)[case.along - 1]] = case.extent
         return sizes
 
     def values_in(self, case: Case) -> int:
@@ -78,6 +81,8 @@ class Recipe:
             lengths = drawing.stream.randint(1, sizes[group] + 1, case.batch)
             lengths[0] = sizes[group]
             problem = problem.with_lengths(np.sort(lengths)[::-1], along=group)
+        if case.padded == "left" and case.ragged:
+            return replace(problem.moved_in_time(problem.steps_to_the_end()), padded="left")
         return problem
 
     def _rows(self, one: ModelInput, rows: Array) -> Array:

@@ -1,22 +1,23 @@
 """What else two bound models can be compared by: gradients, a run in float64, and every id of their tables."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ...cases.models.coverage import every_id, rows_at_once
+from ...cases.models.inputs import ModelInput
 from ...cases.models.problem import ModelProblem
+from ...cases.problem import Gradient, Outputs
+from ...cases.thresholds import RANGE_FACTOR, SMOOTH, SMOOTH_STEP, STILL_GROWS
 from ...implementations.programs.calling import Calling, Request
-from ..judging.models.shaking import largest_in
+from ...implementations.programs.program import NotDifferentiable
+from ..judging.models.columns import among_peers, column_sizes, for_width, largest_in
+from ..judging.models.evidence import Extremes
 from ..running.models.properties import EXPERIMENTS
 from ..running.models.trial import ModelTrial, Scales
 from .parameters import counterparts, lost_rows
-
-_FURTHER, _STILL_GROWS = 16, 4  # an output has no bound if inputs so much larger make it so much larger
-_NUDGE = 2.0**-20
-_SMOOTH = 1e-9  # a second difference over that nudge, as a share of the output: float32 leaves at least 1e-8
 
 
 def usual_problem(trial: ModelTrial, regime: str = "typical") -> ModelProblem:
@@ -30,30 +31,37 @@ def with_scales(trial: ModelTrial) -> ModelTrial:
         key=lambda k: (bool(trial.precision_of(k)), not trial.sides[k].description.weight_bytes),
     )
     side, calling = trial.sides[k], trial.callings[k]
-    usual = {}
-    for name, array in side.run(Request("run", calling, usual_problem(trial))).outputs.items():
-        rows = np.abs(np.nan_to_num(array.astype(float), posinf=0, neginf=0)).max(axis=-1, initial=0)
-        # A single value may be near zero by chance, so it is the largest that counts; but not an outlier.
-        usual[name] = float(min(rows.max(initial=0), 4 * np.median(rows[rows > 0]))) if rows.any() else 0.0
+    outputs = side.run(Request("run", calling, usual_problem(trial))).outputs
+    never_finite = frozenset(name for name, array in outputs.items() if not np.isfinite(array).all())
+    extremes = functools.cache(functools.partial(_extremes, trial, k))
+    return replace(trial, scales=Scales(_column_sizes(outputs), never_finite, extremes))
 
-    def largest(calling: Calling, problem: ModelProblem) -> dict[str, float]:
-        return {name: largest_in(array) for name, array in side.run(Request("run", calling, problem)).outputs.items()}
 
-    @functools.cache
-    def extreme() -> tuple[Mapping[str, float], Mapping[str, float]]:
-        ranges = largest(replace(calling, variant=replace(calling.variant, zeroed=True)), usual_problem(trial))
-        huge = usual_problem(trial, "spiky")
-        saturated, main = largest(calling, huge), huge.inputs[0]
-        negated = replace(huge, values=huge.values | {main.name: -huge.values[main.name]}) if main.is_drawn else huge
-        # Inputs of one sign may only ever shut a gate.
-        for problem, before in ((huge, saturated), (negated, largest(calling, negated))):
-            larger = {one.name: _FURTHER * problem.values[one.name] for one in problem.inputs if one.is_drawn}
-            for name, size in largest(calling, replace(problem, values=problem.values | larger)).items():
-                if size <= _STILL_GROWS * before.get(name, 0.0):
-                    ranges[name] = max(ranges.get(name, 0.0), size)
-        return ranges, saturated
+def _column_sizes(outputs: Outputs) -> Outputs:
+    return {name: column_sizes(array) for name, array in outputs.items()}
 
-    return replace(trial, scales=Scales(usual, extreme))
+
+def _extremes(trial: ModelTrial, side: int) -> Extremes:
+    """A column has a range if much larger inputs make it no larger. Small weights open the gates that are shut."""
+    calling = trial.callings[side]
+
+    def sizes_on(problem: ModelProblem, calling: Calling = calling) -> Outputs:
+        return _column_sizes(trial.sides[side].run(Request("run", calling, problem)).outputs)
+
+    def scaled(problem: ModelProblem, factor: int, inputs: Sequence[ModelInput]) -> ModelProblem:
+        values = {one.name: factor * problem.values[one.name] for one in inputs if one.is_drawn}
+        return replace(problem, values=problem.values | values)
+
+    ranges = sizes_on(usual_problem(trial), replace(calling, variant=replace(calling.variant, softened=True)))
+    huge = usual_problem(trial, "spiky")
+    # Inputs of one sign may only ever shut a gate.
+    for problem in (scaled(huge, -1, huge.inputs[:1]), huge):
+        saturated = sizes_on(problem)
+        for name, sizes in sizes_on(scaled(problem, RANGE_FACTOR, problem.inputs)).items():
+            before = among_peers(for_width(saturated.get(name, np.zeros(0)), len(sizes)))
+            bounded = np.where(sizes <= STILL_GROWS * before, sizes, 0.0)
+            ranges[name] = np.fmax(bounded, for_width(ranges.get(name, np.zeros(0)), len(sizes)))
+    return Extremes(ranges, saturated)
 
 
 def with_gradients_and_float64(trial: ModelTrial) -> ModelTrial:
@@ -72,10 +80,14 @@ def with_gradients_and_float64(trial: ModelTrial) -> ModelTrial:
     trial = trial.judging(wide=wide and not lacks_a_matrix, same_weights=not any(found.missing))
     if not may_differentiate:
         return trial
-    for side, calling, picks in zip(trial.sides, trial.callings, found.picks):
-        outputs = side.run(Request("run", calling, problem, gradients=True, picks=picks)).outputs
-        if not any(name.startswith("d_") for name in outputs):
-            return trial
+    a, b = (
+        side.run(Request("run", calling, problem, gradients=True, picks=picks))
+        for side, calling, picks in zip(trial.sides, trial.callings, found.picks)
+    )
+    # If B could have gradients and has none, that is for the judge.
+    b_cannot = b.failure is not None and b.failure.exception == NotDifferentiable.__name__
+    if b_cannot or not any(isinstance(name, Gradient) for name in a.outputs):
+        return trial
     return trial.judging(gradients=True, picks=found.picks)
 
 
@@ -86,7 +98,7 @@ def can_be_widened(trial: ModelTrial, side: int) -> bool:
     feeds = tuple(replace(feed, dtype="float64") if feed.source in drawn else feed for feed in calling.feeds)
     calling = replace(calling, feeds=feeds, variant=replace(calling.variant, wide=True))
     runs = []
-    for nudge in (-_NUDGE, 0, _NUDGE):
+    for nudge in (-SMOOTH_STEP, 0, SMOOTH_STEP):
         values = problem.values | {name: problem.values[name] * (1 + nudge) for name in drawn}
         runs.append(trial.sides[side].run(Request("run", calling, replace(problem, values=values))).outputs)
         if not runs[-1]:
@@ -96,7 +108,7 @@ def can_be_widened(trial: ModelTrial, side: int) -> bool:
         if any(name not in run or run[name].shape != runs[1][name].shape for run in runs):
             return False
         bend = np.nan_to_num(np.abs(runs[0][name] - 2 * runs[1][name] + runs[2][name]), posinf=0)
-        if runs[1][name].dtype != np.float64 or np.quantile(bend, 0.9) > _SMOOTH * largest_in(runs[1][name]):
+        if runs[1][name].dtype != np.float64 or np.quantile(bend, 0.9) > SMOOTH * largest_in(runs[1][name]):
             return False
     return bool(floats)
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+from ...implementations.names import key, named_as_state
 from ...implementations.programs.program import TensorSpec
 from ...implementations.programs.trees import Path, dotted
-from .names import key, named_as_state
 
 Specs: TypeAlias = tuple[TensorSpec, ...]
 _MOST_LEAVES = 12  # that are shared out among arguments by trying

@@ -103,7 +103,7 @@ def arrange(sides: Sequence[Side], example: Example, given: Given, layout_option
         )
     data = {slot.name: slot.data for slot in slots if slot.data is not None}
     sizes = {STEPS: 1, BATCH: 1} | sizes_of(shapes, example.values)
-    others = {group: (size,) for group, size in sizes.items() if group not in (STEPS, BATCH)}
+    others = _further_axes(sizes)
     declared = [side.description.padding_value for side in sides if side.description.padding_value is not None]
     recipe = Recipe(tuple(inputs), data, others, padding_value=next(iter(declared), 0.0))
     callings = tuple(probe_of(sides, k, slots, example.values, given).calling for k in range(len(sides)))
@@ -114,6 +114,12 @@ def arrange(sides: Sequence[Side], example: Example, given: Given, layout_option
         arrangement = _with_calls_as_steps(arrangement, states)
     _check_data(arrangement.recipe)
     return _placed(_with_zeros_where_padded(arrangement, bool(declared)))
+
+
+def _further_axes(sizes: dict[str, int]) -> dict[str, tuple[int, ...]]:
+    """Those of size 1 come last. Stored case ids depend on the order in which the others draw their sizes."""
+    groups = sorted((group for group in sizes if group not in (STEPS, BATCH)), key=lambda group: sizes[group] == 1)
+    return {group: (sizes[group],) for group in groups}
 
 
 def _told_role(slot: Slot, given: Given) -> Role | None:
@@ -153,7 +159,7 @@ def _around_its_padding(arrangement: Arrangement) -> Arrangement:
     inputs = [renamed(one) for one in recipe.inputs]
     order = sorted(range(len(inputs)), key=lambda k: STEPS not in inputs[k].shape or inputs[k].role == "mask")
     sizes = {names.get(group, group): size for group, size in arrangement.sizes.items()}
-    others = {group: (size,) for group, size in sizes.items() if group not in (STEPS, BATCH)}
+    others = _further_axes(sizes)
     recipe = replace(recipe, inputs=tuple(inputs[k] for k in order), other_sizes=others)
     slots = [arrangement.slots[k] for k in order]
     return replace(arrangement, slots=slots, recipe=recipe, sizes=sizes, layout=recipe.inputs[0].axes)

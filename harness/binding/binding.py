@@ -16,7 +16,6 @@ from ...implementations.programs.precision import HALF_TYPES
 from ...implementations.programs.precision import STEPS as ROUNDOFFS
 from ...reports.result import Link
 from ..opening.side import Side
-from ..running.models.calls import judge_models
 from ..running.models.properties import PADDED, against_itself, holds, is_told_lengths
 from ..running.models.trial import ModelTrial
 from ..settings import Settings
@@ -24,10 +23,11 @@ from .abilities import with_every_id, with_gradients_and_float64, with_scales
 from .arrangement import Arrangement
 from .data import Sample
 from .example import Given
+from .far import with_far_cases
 from .first_call import Sizes, sizes_for_all
 from .fitting import arranged, notes_on, on_the_data
 from .limits import with_limits
-from .links import links_of, order_notes
+from .links import guesses_of, links_of, order_notes
 from .probe import Obstacle
 from .readings import States, doubt_of, in_order, names_of, outputs_of, paired, states_of, with_readings
 from .rows import DataRows
@@ -76,7 +76,8 @@ def bind(sides: Sequence[Side], settings: Settings, entry_points: tuple[str, ...
     binding = _with_inputs_in_the_right_order(binding, settings)
     trial = binding.trial
     if len(sides) == 2:
-        trial = with_every_id(with_gradients_and_float64(trial))
+        trial = with_far_cases(with_every_id(with_gradients_and_float64(trial)))
+        trial = replace(trial, guesses=guesses_of(binding.arrangement))
     if sample is None:
         return replace(binding, trial=trial)
     used = [name for name in binding.sources.values() if name in sample.data.arrays]
@@ -121,7 +122,6 @@ def _bound(arrangement: Arrangement, told: Told, settings: Settings, sizes: Size
         "whole model",
         Space(MODEL, "float64" if is_double else "float32", support, settings.pins),
         sides,
-        judge=judge_models,
         recipe=arrangement.recipe,
         callings=tuple(callings),
         doubt=doubt_of(arrangement, pairing),
@@ -203,6 +203,9 @@ def _with_padding(trial: ModelTrial) -> ModelTrial:
     told = [is_told_lengths(trial, side) for side in range(len(trial.sides))]
     calibrated = any(side.description.calibrated for side in trial.sides)
     trial = trial.limited(garbage=all(told), holes=len(set(told)) == 1, usual_values=calibrated)
+    if all(told) and trial.recipe.has("mask") and not trial.recipe.has("lengths"):
+        support = replace(trial.space.support, padded=("right", "left"))
+        trial = replace(trial, space=replace(trial.space, support=support))
     for side in (side for side, is_told in enumerate(told) if is_told and trial.space.support.lengths):
         may_insist = side == 0 or not trial.sides[side].description.exported
         if may_insist and holds(against_itself(trial, side, "plain"), PADDED) is None:

@@ -14,8 +14,8 @@ from ...implementations.data.parts import Data, Part
 from ...implementations.data.reading import open_data
 from ...implementations.data.stored import Stored
 from ...implementations.data.trees import Structure
+from ...implementations.names import hint, key
 from ...implementations.programs.program import Description
-from .names import hint, key
 from .views import View, declared_for, views
 
 _SAMPLE_VALUES, _FEWEST_ROWS = 1_000_000, 4  # so much is left whole, as a model may take only that size

@@ -8,6 +8,7 @@ import numpy as np
 from ...cases.dtypes import Array
 from ...cases.errors import UsageError
 from ...cases.models.inputs import BATCH, STEPS, Domain, ModelInput, Role
+from ...cases.problem import Outputs
 from .example import Example
 from .roles import moved_values, sizes_of, varied
 from .shapes import Shape
@@ -38,9 +39,11 @@ def described(
         return replace(one, domain=Domain(0, share))
     if role == "tokens":
         return replace(one, domain=_ids(slot, vocabulary, example), is_id=bool(vocabulary))
+    bounds = next((spec.bounds for spec in slot.present if spec.bounds), None)
     if slot.data is None:
-        return replace(one, domain=Domain(complex=kind == "c"))
-    return replace(one, domain=domain_of(slot.data, one), starts_at_zero=not slot.data.any())
+        low, high = bounds or (Domain.low, Domain.high)
+        return replace(one, domain=Domain(low, high, complex=kind == "c", bounds=bounds))
+    return replace(one, domain=replace(domain_of(slot.data, one), bounds=bounds), starts_at_zero=not slot.data.any())
 
 
 def _role(
@@ -54,7 +57,7 @@ def _role(
         return "tokens"
     is_whole = whole or data is None or not (data.real.astype(float) % 1).any()
     one_for_a_row = set(groups) <= {BATCH} and np.prod(fixed) == 1 and slot.kind != "b" and is_whole
-    if one_for_a_row and (slot.hint == "lengths" or (whole and _padded_group(one, shapes, example)[1])):
+    if one_for_a_row and (slot.hint == "lengths" or (whole and _tells_lengths(slot, one, shapes, example))):
         return "lengths"
     is_binary = slot.kind == "b" or (data is not None and np.isin(data, (0, 1)).all())
     if is_binary and len(set(groups)) < len(groups) and data is not None:
@@ -112,6 +115,28 @@ def _padded_group(one: ModelInput, shapes: dict[str, Shape], example: Example) -
             moved[group] = sum(float(where.mean()) for where in moved_values(outputs, example.probe.outputs(after)))
     best = min(moved, key=moved.__getitem__, default=STEPS)
     return best, moved.get(best) == 0
+
+
+def _tells_lengths(slot: Slot, one: ModelInput, shapes: dict[str, Shape], example: Example) -> bool:
+    """Whether a whole number for each row is that row's length, whatever it is called.
+
+    A right model ignores what lies past it. A faulty one may not, so its values and its effect are evidence too.
+    """
+    group, ignores_the_rest = _padded_group(one, shapes, example)
+    size = sizes_of(shapes, example.values).get(group, 0)
+    if ignores_the_rest or one.name not in example.values or size < 2:
+        return ignores_the_rest
+    if slot.data is not None and not 1 <= slot.data.min() <= slot.data.max() <= size:
+        return False
+
+    def outputs_with(length: int) -> Outputs:
+        return example.probe.outputs(example.values | {one.name: np.full_like(example.values[one.name], length)})
+
+    full = outputs_with(size)
+    if not moved_values(full, outputs_with(size // 2)):
+        return False
+    reaches_the_end = slot.data is not None and slot.data.max() == size
+    return reaches_the_end or not moved_values(full, outputs_with(size + 1))
 
 
 def _accepts(slot: Slot, example: Example, number: int) -> bool:

@@ -1,6 +1,6 @@
 """The sizes that whole models take, and the cases that hold the user's data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from ...cases.case import GIVEN, MODEL, Case
 from ...cases.errors import UsageError
 from ...cases.models.inputs import BATCH, STEPS
 from ...cases.models.recipe import Run
-from ..running.models.calls import rejects_on_purpose
+from ..judging.failure import Failure
 from ..running.models.limits import Limits
 from ..running.models.trial import ModelTrial
 from .arrangement import Arrangement
@@ -17,6 +17,8 @@ from .first_call import Sizes
 
 _VALUES_AT_ONCE = 1_000_000
 _ROWS_AT_ONCE = 256
+_LARGEST_OTHER_SIZE = 4096
+_USUAL_SIZES = {STEPS: 33, BATCH: 6}
 
 
 def with_limits(trial: ModelTrial, arrangement: Arrangement, sizes: Sizes) -> ModelTrial:
@@ -24,7 +26,7 @@ def with_limits(trial: ModelTrial, arrangement: Arrangement, sizes: Sizes) -> Mo
     (steps, batch), frame = sizes, trial.recipe.frame
     whole = [k for k, calling in enumerate(trial.callings) if not calling.frame]
     fixed = {"steps": max((arrangement.fixed_steps(k) for k in whole), default=0), "batch": arrangement.fixed_batch}
-    pins, smallest = {}, {}
+    pins, smallest, largest = {}, {}, {}
     multiple: dict[str, int] = {}
     for name, size in (("batch", batch), ("steps", steps)):
         if fixed[name]:
@@ -36,21 +38,28 @@ def with_limits(trial: ModelTrial, arrangement: Arrangement, sizes: Sizes) -> Mo
             else:
                 smallest[name] = axis.smallest(step)
                 multiple |= {name: step} if step > 1 else {}
+                largest |= axis.largest(step)
     for name, size in pins.items():
         if trial.space.pins.get(name, size) != size:
             raise UsageError(
                 f"--pin {name}={trial.space.pins[name]} cannot be: a side takes only {size}. Drop the pin."
             )
-    largest = {}
     for name, (least, most) in _declared_bounds(trial).items():
-        smallest[name], largest[name] = max(least, smallest.get(name, 1)), most
+        smallest[name], largest[name] = max(least, smallest.get(name, 1)), min(most, largest.get(name, most))
     example = {"steps": max(steps // frame, 1 if whole else 5), "batch": batch} | pins
     limits = Limits(example, smallest, largest, multiple, any_frame=trial.limits.any_frame)
-    recipe = replace(
-        trial.recipe, other_sizes={one: _other_sizes(trial, arrangement, one) for one in trial.recipe.other_sizes}
-    )
+    other_sizes = {group: _other_sizes(trial, arrangement, group, largest) for group in trial.recipe.other_sizes}
+    free_groups = tuple(group for group, sizes in other_sizes.items() if max(sizes) > sizes[0])
+    # An axis of size 1 mostly broadcasts, so only the few long cases give it another size.
+    other_sizes = {group: sizes if sizes[0] > 1 else sizes[:1] for group, sizes in other_sizes.items()}
+    recipe = replace(trial.recipe, other_sizes=other_sizes, free_groups=free_groups)
     trial = replace(trial.pinned(**pins), limits=limits, recipe=recipe)
     return replace(trial, leading=on_data(trial))
+
+
+def _is_declared(trial: ModelTrial, side: int, failure: Failure | None) -> bool:
+    """Code declares its sizes by an `assert` or a `raise` of its own. An export declares them in its signature."""
+    return bool(failure and failure.declared and not trial.sides[side].description.exported)
 
 
 class _Axis:
@@ -72,19 +81,14 @@ class _Axis:
         if size < self._size and self._arrangement.is_too_short(last, **self._sizes | {self._name: size}):
             return False
         failure = self._arrangement.reply(last, **self._sizes | {self._name: size}).failure
-        return not rejects_on_purpose(self._trial, last, failure)
+        return not _is_declared(self._trial, last, failure)
 
     def step(self) -> int:
         """What each size must be a multiple of; 0 if the example's is the only one."""
-        size, last = self._size, len(self._trial.sides) - 1
+        size = self._size
         steps = [step for step in range(1, min(size, 1024) + 1) if size % step == 0]
         if size > 1024:
             steps.append(size)
-        if self._name == "steps" and not self._trial.sides[last].description.exported and self._runs(last, 2 * size):
-            # A kernel that reshapes to its chunks has no assertion for that.
-            own = next(step for step in (*steps, size) if self._runs(last, size + step))
-            if own > 1 and not self._runs(last, size + own + 1):
-                steps = [step for step in steps if step % own == 0]
         found = next((step for step in steps if self._is_wanted(size + step)), 0)
         return found or int(size > 2 and self._is_wanted(size - 1))
 
@@ -97,42 +101,57 @@ class _Axis:
             low, high = (low, middle) if self._is_wanted(middle * step) else (middle, high)
         return high * step
 
+    def largest(self, step: int) -> dict[str, int]:
+        """A limit that most generated cases would pass. A higher one only costs the few long cases, which are counted."""
+        low = self._size // step
+        high = max(low + 1, -(-_USUAL_SIZES[self._name] // step))
+        if self._is_wanted(high * step):
+            return {}
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if self._is_wanted(middle * step) else (low, middle)
+        return {self._name: low * step}
+
 
 def _declared_bounds(trial: ModelTrial) -> dict[str, tuple[int, int]]:
     found: dict[str, tuple[int, int]] = {}
-    main = trial.recipe.inputs[0]
+    inputs = {one.name: one for one in trial.recipe.inputs}
     for side, calling in zip(trial.sides, trial.callings):
-        feed = calling.feeds[0]
-        shape = next((spec.shape for spec in side.description.inputs if spec.name == feed.name), None)
-        axes = feed.own(main.axes)
-        for name, axis in (("steps", axes.time), ("batch", axes.batch)):
-            if shape and axis is not None and (bounds := side.description.limits.get(str(shape[axis]))):
-                least, most = found.get(name, bounds)
-                found[name] = max(least, bounds[0]), min(most, bounds[1])
+        shapes = {spec.name: spec.shape for spec in side.description.inputs}
+        for feed in calling.feeds:
+            groups = inputs[feed.source].shape
+            for size, source in zip(shapes.get(feed.name) or (), feed.order or range(len(groups))):
+                if isinstance(group := groups[source], str) and (bounds := side.description.limits.get(str(size))):
+                    least, most = found.get(group, bounds)
+                    found[group] = max(least, bounds[0]), min(most, bounds[1])
     return found
 
 
-def _other_sizes(trial: ModelTrial, arrangement: Arrangement, group: str) -> tuple[int, ...]:
-    """Code may be made for some sizes of such an axis, as a kernel is for its heads; but not of a sequence."""
+def _other_sizes(
+    trial: ModelTrial, arrangement: Arrangement, group: str, largest: Mapping[str, int]
+) -> tuple[int, ...]:
+    """Of a further axis: the example's size, and some others that A takes and that B does not declare unfit."""
     size = arrangement.sizes[group]
+    inputs = [one for one in trial.recipe.inputs if group in (*one.shape, one.along)]
     if any(group in fixed for fixed in arrangement.fixed):
         return (size,)
-    is_sequence = any(
-        one.role in ("lengths", "mask", "tokens") for one in trial.recipe.inputs if group in (*one.shape, one.along)
-    )
-    deciding = [k for k, side in enumerate(trial.sides) if not k or not (is_sequence or side.description.exported)]
-    if any(one.role == "constant" and group in one.shape for one in trial.recipe.inputs):
+    if any(one.role == "constant" and group in one.shape for one in inputs):
         return (size,)
-    taken = [size]
-    for other in dict.fromkeys((1, 2, size + 1, size // 2, 2 * size, 4 * size + 1 if is_sequence else 0)):
-        if other in (0, size) or other > 4096:
-            continue
+    is_sequence = any(one.role in ("lengths", "mask", "tokens") for one in inputs)
+
+    def is_wanted(other: int) -> bool:
         recipe = replace(trial.recipe, other_sizes={**trial.recipe.other_sizes, group: (other,)}, frame=1)
-        steps = [arrangement.fixed_steps(k) or arrangement.sizes[STEPS] for k in deciding]
-        problems = [recipe.build(Case(MODEL, n, arrangement.fixed_batch or 2)) for n in steps]
-        if all(arrangement.probe(k).outputs(problem.values) for k, problem in zip(deciding, problems)):
-            taken.append(other)
-    return tuple(taken)
+        for side in range(len(trial.sides)):
+            steps = arrangement.fixed_steps(side) or arrangement.sizes[STEPS]
+            problem = recipe.build(Case(MODEL, steps, arrangement.fixed_batch or 2))
+            failure = arrangement.probe(side).reply(problem.values).failure
+            if failure and (side == 0 or _is_declared(trial, side, failure)):
+                return False
+        return True
+
+    others = dict.fromkeys((1, 2, size + 1, size // 2, 2 * size, 4 * size + 1 if is_sequence else 0))
+    most = min(_LARGEST_OTHER_SIZE, largest.get(group, _LARGEST_OTHER_SIZE))
+    return size, *(other for other in others if other not in (0, size) and other <= most and is_wanted(other))
 
 
 def on_data(trial: ModelTrial) -> tuple[Case, ...]:

@@ -46,3 +46,17 @@ def order_notes(arrangement: Arrangement, pairing: Pairing) -> list[str]:
                 f"are {', '.join(partners[what])}: call it by name, and not by index."
             )
     return notes
+
+
+def guesses_of(arrangement: Arrangement) -> tuple[str, ...]:
+    """What no name and no option has settled, each with the option that would."""
+    guesses = []
+    for slot in arrangement.slots:
+        others = [other for other in arrangement.slots if other.by_order and other is not slot]
+        if slot.by_order and others:
+            a, b = (spec.name for spec in slot.present)
+            guesses.append(f"{a} was paired with {b} by their order (--bind A_NAME=B_NAME)")
+    layout, main = arrangement.layout, arrangement.slots[0].name
+    if not arrangement.layout_told and layout.time is not None and layout.batch is not None:
+        guesses.append(f"trial calls chose axis {layout.time} of {main} as its steps (--layout)")
+    return tuple(guesses)

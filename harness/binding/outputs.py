@@ -9,7 +9,7 @@ import numpy as np
 from ...cases.dtypes import Array
 from ...cases.models.inputs import Axes
 from ...cases.problem import Outputs
-from .names import key, named_as_state
+from ...implementations.names import key, named_as_state
 
 _DECORATION = re.compile(r"next|new|prev|init(ial)?|final|last|out(put)?|in(put)?|(?<=[a-z])(n|0|_n|_0)$|[^a-z0-9]")
 
@@ -100,12 +100,21 @@ def same_name(a: Output, b: Output) -> bool:
 def same_values(a: Output, b: Output) -> bool:
     if a.values.size != b.values.size:
         return False
-    first, second = (one.axes.to_front(one.values).ravel().astype(float) for one in (a, b))
-    return bool(np.linalg.norm(first - second) < 0.1 * np.linalg.norm(first))
+    as_they_lie = a.values, b.values
+    by_their_axes = a.axes.to_front(a.values), b.axes.to_front(b.values)
+    return any(_are_near(first.ravel(), second.ravel()) for first, second in (as_they_lie, by_their_axes))
+
+
+def _are_near(a: Array, b: Array) -> bool:
+    """In most places, so that a few huge values cannot make unrelated outputs look alike."""
+    a, b = a.astype(float), b.astype(float)
+    is_near = np.isclose(a, b, rtol=0.1, atol=0.1 * np.median(np.abs(a)) if a.size else 0, equal_nan=True)
+    return bool(is_near.size and is_near.mean() > 0.75)
 
 
 def same_form(a: Output, b: Output) -> bool:
-    return a.width == b.width and (a.axes.time is None) == (b.axes.time is None)
+    """The shapes count too, since the axes of a side with fixed sizes are only guessed from those sizes."""
+    return a.shape == b.shape or (a.width == b.width and (a.axes.time is None) == (b.axes.time is None))
 
 
 def same_width(a: Output, b: Output) -> bool:
@@ -117,14 +126,15 @@ def pair_outputs(
 ) -> list[tuple[Output, Output]]:
     """In the order of A's. What is paired leaves the two lists.
 
-    Only where a side's order means nothing do values decide: elsewhere, outputs in another order are a fault.
+    Values decide where names do not tell. The exception is two sides that return as many outputs by place: a caller
+    takes those by place too, so outputs in another order are a fault.
     """
     pairs, order = [], [one.name for one in outputs[0]]
     same_names = {key(one.name) for one in outputs[0]} == {key(one.name) for one in outputs[1]}
     rules: list[Callable[[Output, Output], bool]] = [lambda a, b: (a.name, b.name) in told, same_telling_name]
     if same_names and ordered[0] == ordered[1]:
         rules.append(same_name)
-    if not all(ordered):
+    if not all(ordered) or len(outputs[0]) != len(outputs[1]):
         rules.append(same_values)
     for rule in (*rules, same_form, same_width):
         for a in list(outputs[0]):
@@ -132,4 +142,18 @@ def pair_outputs(
                 pairs.append((a, b))
                 outputs[0].remove(a)
                 outputs[1].remove(b)
+    pairs += _repeated(outputs, pairs)
     return sorted(pairs, key=lambda pair: order.index(pair[0].name))
+
+
+def _repeated(left: Sequence[list[Output]], pairs: list[tuple[Output, Output]]) -> list[tuple[Output, Output]]:
+    """A side may return one tensor twice where the other returns it once. The repeat has the same partner."""
+    found = []
+    for side, outputs in enumerate(left):
+        for output in list(outputs):
+            is_telling = output.values.size and output.values.min() != output.values.max()
+            twins = [pair for pair in pairs if is_telling and np.array_equal(pair[side].values, output.values)]
+            if twins:
+                found.append((twins[0][0], output) if side else (output, twins[0][1]))
+                outputs.remove(output)
+    return found

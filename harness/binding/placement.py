@@ -4,16 +4,27 @@ import itertools
 from collections.abc import Mapping
 
 from ...cases.models.inputs import BATCH, STEPS, ModelInput
+from ...implementations.names import axis_hint
 from .shapes import Shape
 
 _LARGEST_RANK = 5  # that is permuted
+
+
+def takes_rows_as_steps(shape: Shape | None, batch: int) -> bool:
+    """Whether a signature's only free axis is named as steps, and lies where the other side has its batch.
+
+    Such a side takes one sequence of frames, where the other takes one frame of each of several sequences.
+    """
+    free = [axis for axis, size in enumerate(shape or ()) if isinstance(size, str)]
+    return shape is not None and free == [batch] and axis_hint(shape[batch]) == STEPS
 
 
 def order_for(shape: Shape, one: ModelInput, sizes: Mapping[str, int]) -> tuple[int, ...] | None:
     """For each axis of a declared shape, that of the input. Nothing if no order fits. `sizes` are the example's."""
     sources = list(range(len(one.shape)))
     if len(shape) == len(sources) - 1 and one.axes.time is not None:
-        sources.remove(one.axes.time)  # a single frame
+        is_one_sequence = one.axes.batch is not None and takes_rows_as_steps(shape, one.axes.batch)
+        sources.remove(one.axes.batch if is_one_sequence else one.axes.time)  # type: ignore[arg-type]
     if len(shape) != len(sources):
         return None
     like = one.sized(sizes)
@@ -37,4 +48,6 @@ def fixed_sizes(shape: Shape, one: ModelInput, order: tuple[int, ...]) -> dict[s
     fixed = {str(one.shape[source]): size for size, source in zip(shape, order) if isinstance(size, int)}
     if one.axes.time is not None and one.axes.time not in order:
         fixed[STEPS] = 1
+    if one.axes.batch is not None and one.axes.batch not in order:
+        fixed[BATCH] = 1
     return {group: size for group, size in fixed.items() if group in one.shape}

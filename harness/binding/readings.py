@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from ...cases.errors import UsageError
 from ...cases.models.inputs import Axes
 from ...implementations.layers.tensors import natural
+from ...implementations.names import key
 from ...implementations.programs.calling import Calling, Reading
+from ...implementations.programs.program import Description
 from .arrangement import Arrangement
 from .first_call import Sizes
-from .names import key
 from .outputs import Output, find_state, output_axes, pair_outputs
 from .told import IGNORED, Told
 
@@ -71,7 +72,7 @@ def paired(arrangement: Arrangement, outputs: list[list[Output]], states: States
     left = [[one for one in own if one.name not in fed.values()] or list(own) for own, fed in zip(wanted, states)]
     if len(outputs) == 1:
         return Pairing([(one,) for one in left[0]], [[]])
-    ordered = [side.description.ordered for side in arrangement.sides]
+    ordered = [_is_by_place(side.description, own) for side, own in zip(arrangement.sides, outputs)]
     pairs = pair_outputs(left, told.pairs, ordered)
     if len(left[0]) == len(left[1]) and (len(left[0]) == 1 or [a.name for a in left[0]] == [b.name for b in left[1]]):
         pairs, left = pairs + list(zip(*left)), [[], []]  # they differ in their shapes
@@ -96,6 +97,12 @@ def paired(arrangement: Arrangement, outputs: list[list[Output]], states: States
     return Pairing(pairs, [[one for one in own if one.values.size] for own in left])
 
 
+def _is_by_place(description: Description, outputs: list[Output]) -> bool:
+    """Code that returns a dict is read by its keys, so the order of those means nothing."""
+    has_keys = not description.outputs and not all(one.name.partition(".")[0] == "output" for one in outputs)
+    return description.ordered and not has_keys
+
+
 def doubt_of(arrangement: Arrangement, pairing: Pairing) -> str:
     if not any(pairing.unpaired):
         return ""
@@ -115,8 +122,13 @@ def with_readings(
     arrangement: Arrangement, outputs: list[list[Output]], pairing: Pairing, states: States
 ) -> list[Calling]:
     callings = []
+    labels: list[str] = []
+    for pair in pairing.pairs:
+        name = pair[0].name
+        labels.append(f"{name} as {pair[-1].name}" if name in labels else name)
     for k, calling in enumerate(arrangement.callings):
-        readings = tuple(Reading(pair[k].name, pair[0].name, pair[k].axes, pair[k].is_final) for pair in pairing.pairs)
+        sides = (pair[k] for pair in pairing.pairs)
+        readings = tuple(Reading(one.name, label, one.axes, one.is_final) for one, label in zip(sides, labels))
         state = tuple((returned, given) for given, returned in states[k].items())
         callings.append(
             replace(calling, readings=readings, state=state, known=frozenset(one.name for one in outputs[k]))

@@ -8,9 +8,10 @@ import numpy as np
 from ...cases.dtypes import Array
 from ...cases.models.inputs import BATCH, STEPS, Axes
 from ...cases.problem import Outputs
+from ...implementations.names import axis_hint
 from .example import Example
 from .groups import Group, resized, size_of
-from .names import axis_hint
+from .placement import takes_rows_as_steps
 from .shapes import Shape
 from .slots import Slot
 
@@ -30,6 +31,8 @@ def find_layout(example: Example, groups: list[Group], states: Collection[str], 
     if len(shape) < 2:
         is_batch = bool(shape) and (BATCH in named or (bool(states) and _is_batch(example, groups, main, 0, True)))
         return Layout(main, Axes(batch=0) if is_batch else Axes(0 if shape else None), True)
+    if states and not layout and BATCH in named and takes_rows_as_steps(main.present[-1].shape, named[BATCH]):
+        return Layout(main, Axes(batch=named[BATCH]), True)
     if layout:
         batch: int | None = int(layout == "time-major")
     elif BATCH in named:
@@ -39,8 +42,8 @@ def find_layout(example: Example, groups: list[Group], states: Collection[str], 
     else:
         batch = _batch_by_trying(example, groups, main, free)
     others = [axis for axis in free if axis != batch]
-    if len(shape) > 3 and len(others) > 1:
-        # Heads may come before the steps.
+    if len(others) > 1:
+        # Heads or channels may come before the steps.
         others = [axis for axis in others if _moves_neighbours(example, groups, main, axis)] or others
     if layout == "time-major":
         time: int | None = 0
@@ -82,7 +85,7 @@ def _named_axes(main: Slot, rank: int) -> dict[str, int]:
 
 
 def _declared_free(main: Slot, shape: tuple[int, ...]) -> set[int]:
-    """Or fixed otherwise in B, as the steps of a frame are."""
+    """The axes that A's signature leaves free, and those that B fixes at another size, as a frame does its steps."""
     own = main.specs[0].shape if main.specs[0] else None
     if own is None or len(own) != len(shape):
         return set()
@@ -188,8 +191,9 @@ def named_shapes(example: Example, groups: list[Group], layout: Layout, states: 
     for group in groups:
         role = next((roles[axis] for axis in group if axis in roles), "")
         named.add(role)
-        # A free axis of size 1 is mostly one that broadcasts.
-        for name, axis in group if role or size_of(group, example.values) > 1 else ():
+        # A free axis of size 1 is mostly one that broadcasts, unless the main input has it.
+        counts = role or size_of(group, example.values) > 1 or layout.main.name in dict(group)
+        for name, axis in group if counts else ():
             shapes[name][axis] = role or f"axis {group[0][1]} of {group[0][0]}"
     lead = example.values[layout.main.name].shape
     for slot in example.own:

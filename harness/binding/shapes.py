@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from ...cases.models.inputs import BATCH, STEPS
+from ...implementations.names import axis_hint
 from ...implementations.programs.program import Description
-from .names import axis_hint
 from .slots import Slot
 
 Shape: TypeAlias = tuple[int | str, ...]

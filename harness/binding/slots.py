@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from ...cases.dtypes import Array
 from ...implementations.data.names import LABELS
 from ...implementations.layers.tensors import natural
+from ...implementations.names import hint, key, named_as_state
 from ...implementations.programs.program import Description, TensorSpec
-from .names import hint, key, named_as_state
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,9 @@ import math
 from dataclasses import replace
 
 from ...cases.case import MODEL, Case
-from ...implementations.programs.calling import Experiment, Request, StepForm
+from ...cases.errors import UsageError, unknown
+from ...implementations.programs.calling import Experiment, Request
+from ...implementations.programs.stepping import NO_METHOD, Stepping
 from ..running.models.properties import EXPERIMENTS, against_itself, holds
 from ..running.models.trial import ModelTrial
 from .arrangement import Arrangement
@@ -86,14 +88,20 @@ def _holds(trial: ModelTrial, side: int, experiment: Experiment, steps: int, bat
     return holds(against_itself(trial, side, experiment).pinned(steps=steps, batch=batch), [Case(MODEL)])
 
 
-def step_forms(trial: ModelTrial, side: int) -> list[StepForm]:
-    """The ways in which code runs a piece at a time with a state of its own."""
+def step_forms(trial: ModelTrial, side: int, method: str = "") -> Stepping:
+    """The ways in which code runs a piece at a time with a state of its own. The user may have named the `method`."""
     calling, piece = trial.callings[side], trial.limits.size("steps", 1)
     if calling.frame or "steps" in trial.space.pins or trial.sides[side].description.exported:
-        return []
+        if method not in ("", NO_METHOD):
+            raise UsageError(f"--step {method} is for Python code that takes sequences of any length. Drop it.")
+        return Stepping()
     case = replace(trial.adapted(trial.space.fit(EXPERIMENTS[0])), steps=2 * piece)
-    found = trial.sides[side].run(Request("step-forms", replace(calling, frame=piece), trial.recipe.build(case))).found
-    return found if isinstance(found, list) else []
+    request = Request("step-forms", replace(calling, frame=piece), trial.recipe.build(case), step=method)
+    found = trial.sides[side].run(request).found
+    stepping = found if isinstance(found, Stepping) else Stepping()
+    if method not in ("", NO_METHOD, *stepping.methods):
+        raise unknown("method for --step", method, stepping.methods)
+    return stepping
 
 
 def in_pieces(trial: ModelTrial) -> ModelTrial:
@@ -109,9 +117,17 @@ def with_state_fed_back(trial: ModelTrial) -> ModelTrial | None:
     """Both sides in chunks, each with its own state fed back, if both can be called so."""
     if "steps" in trial.space.pins or any(calling.frame for calling in trial.callings):
         return None
-    chunks = replace(in_pieces(trial).forward(), name="state fed back", leading=(), notes=(), doubt="", is_sequel=True)
+    chunks = replace(
+        in_pieces(trial).forward(),
+        name="state fed back",
+        leading=(),
+        notes=(),
+        doubt="",
+        is_sequel=True,
+        has_controls=False,
+    )
     for side, calling in enumerate(trial.callings):
-        forms = [] if calling.state else step_forms(trial, side)
+        forms = [] if calling.state else step_forms(trial, side).forms
         if not (calling.state or forms):
             return None
         chunks = chunks.calling(side, frame=chunks.recipe.frame, form=next(iter(forms), None))

@@ -8,8 +8,8 @@ from ...cases.errors import UsageError
 from ...implementations.data.names import meaning_of
 from ...implementations.data.parts import Data, Part
 from ...implementations.data.stored import Stored
+from ...implementations.names import hint, key, named_as_state
 from ...implementations.programs.program import Description, TensorSpec
-from .names import hint, key, named_as_state
 
 _MOST_VIEWS = 6
 

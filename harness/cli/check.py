@@ -12,7 +12,11 @@ def check(
     model: Annotated[str, Argument(metavar="MODEL", help="model.py:net, or a file that can run, such as model.onnx.")],
     layout: o.Layout = None,
     data: o.Data = None,
+    bind: o.Bind = None,
     state: o.State = None,
+    step: Annotated[
+        str, Option("--step", metavar="NAME", help="The method that takes one step, or none.", show_default=False)
+    ] = "",
     allow: o.Allow = None,
     trust: o.Trust = False,
     cases: Annotated[int, Option("--cases", metavar="N", help="Cases for each property.")] = 30,
@@ -31,7 +35,7 @@ def check(
     from ..settings import Settings
     from .waiting import wait_for
 
-    listed: dict[str, Any] = {"state": state, "allow": allow, "pins": pin}
+    listed: dict[str, Any] = {"bind": bind, "state": state, "step": step, "allow": allow, "pins": pin}
     settings = Settings(
         cases=cases, seed=seed, layout=layout, timeout=timeout, case=case, data=data, trust=trust, **listed
     )

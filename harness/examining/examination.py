@@ -13,16 +13,23 @@ from ...cases.case import GIVEN, MODEL, Case
 from ...cases.generator import MIN_CASES, edge_cases
 from ...implementations.conventions.behaviour import SATURATION
 from ...implementations.conventions.catalogue import is_allowed
-from ...reports.result import Cause, Section
+from ...reports.result import Cause, Row, Section
 from ..explaining.causes import with_accepted
+from ..explaining.models.weights import compare_weights
 from ..explaining.shrink import smallest_failure
+from ..judging.ledger import CAUSE
 from ..judging.outcome import Outcome
+from ..judging.verdict import with_causes, with_rows
 from ..running.calls import outcomes
+from ..running.cells.controls import resolution_of
+from ..running.cells.trial import CellTrial
+from ..running.models.controls import changed_control, further_cases, repeats_itself
+from ..running.models.trial import ModelTrial
 from ..running.tally import Tally
 from ..running.trial import Diagnosis, Trace, Trial
 from ..settings import Settings
-from . import corpus, notes
-from . import showing as evidence
+from . import corpus, notes, showing
+from .assurance import with_same_control, with_weights
 from .so_far import SoFar
 
 # Told what is going on, how much of the work is done, and how much there is (0 if unknown).
@@ -83,6 +90,9 @@ def _settled(sections: list[Section]) -> bool:
 
 def _sections(trials: Sequence[Trial], job: _Job, is_all: bool = True) -> list[Section]:
     tallies, sections = _run(trials, job), []
+    for tally in tallies:
+        if isinstance(trial := tally.trial, ModelTrial) and trial.explains and not trial.is_of_one_model:
+            tally.is_a_steady = repeats_itself(trial, 0, [outcome.case for outcome in tally.differing[:1]])
     if is_all and any(tally.verdict == "different" for tally in tallies):
         job.so_far.tell_if_different()
     for tally in tallies:
@@ -109,7 +119,11 @@ def _run(trials: Sequence[Trial], job: _Job) -> list[Tally]:
 
 
 def _has_enough(tally: Tally) -> bool:
-    return tally.trial.stops_early and tally.counts["differed"] >= _ENOUGH and tally.cases >= 2 * MIN_CASES
+    return (
+        tally.trial.stops_early
+        and tally.counts["differed"] + tally.counts["faulted"] >= _ENOUGH
+        and tally.cases >= 2 * MIN_CASES
+    )
 
 
 def _until_enough(tally: Tally, job: _Job) -> Iterator[Case]:
@@ -150,6 +164,7 @@ def _explained(tally: Tally, job: _Job) -> tuple[Tally, Diagnosis, list[Cause]]:
     if not (accepted := allowed + diagnosis.shared):
         return tally, diagnosis, []
     (again,) = _run([diagnosis.accept(trial, accepted)], job)
+    again.is_a_steady = tally.is_a_steady
     left = [cause for cause in diagnosis.causes if not _is_excused(cause, settings)]
     if again.verdict != "equivalent":
         allowed = [cause for cause in allowed if cause in diagnosis.causes]
@@ -168,9 +183,45 @@ def _shrunk(tally: Tally, job: _Job, pins: dict[str, object]) -> Outcome:
 
 
 def _conclude(tally: Tally, job: _Job) -> Section:
+    """The section of a trial whose cases have run: explained, held to the controls, and with the weights compared."""
     if tally.differing and not job.settings.allow:  # what is allowed changes which cases differ
         tally.smallest = _shrunk(tally, job, {})
     tally, diagnosis, allowed = _explained(tally, job)
+    section = _described(tally, diagnosis, allowed, job)
+    trial = tally.trial
+    if isinstance(trial, CellTrial) and section.verdict == "equivalent" and tally.closest:
+        return structs.replace(section, resolution=resolution_of(trial, tally.closest))
+    if not (isinstance(trial, ModelTrial) and trial.explains and trial.has_controls):
+        return section
+    weights = None
+    if not trial.is_of_one_model:
+        section = with_same_control(section, tally)
+        # Weights that differ beside a gap have already been tried as its cause.
+        if not section.unexplained and all(cause.id == "reduced-precision" for cause in section.causes):
+            weights = compare_weights(trial)
+    if weights:
+        section = with_weights(section, weights, job.settings.allow)
+    if section.verdict != "equivalent":
+        return section
+    weights_match = trial.is_of_one_model or bool(weights and weights.matched and not weights.unpaired)
+    control = changed_control(trial, tally.agreeing, tally.sight, weights_match)
+    if control.is_blind and not tally.has_looked_further:
+        _look_further(tally, trial, job)
+        again = _conclude(tally, job)
+        return structs.replace(again, allowed=[*allowed, *again.allowed])
+    excuses = [f"{row.reason}." for row in control.rows if row.status == "excused"]
+    section = structs.replace(section, resolution=control.resolution, notes=[*section.notes, *excuses])
+    return with_rows(section, *control.rows)
+
+
+def _look_further(tally: Tally, trial: ModelTrial, job: _Job) -> None:
+    job.progress(f"{trial.name}: a planted fault was not seen; trying other sizes and values", 0, 0)
+    tally.has_looked_further = True
+    for outcome in outcomes((trial, case) for case in further_cases(trial, job.settings.seed)):
+        tally.add(outcome)
+
+
+def _described(tally: Tally, diagnosis: Diagnosis, allowed: list[Cause], job: _Job) -> Section:
     trial, settings, causes = tally.trial, job.settings, [diagnosis.worded(cause) for cause in diagnosis.causes]
     smallest = unexplained = None
     if tally.differing or tally.faulted:
@@ -179,38 +230,20 @@ def _conclude(tally: Tally, job: _Job) -> Section:
         smallest = _shrunk(tally, job, {"twice": True}) if leaks else tally.smallest or _shrunk(tally, job, {})
         settled = diagnosis.confirmed_on or diagnosis.complete
         if tally.differing and trial.explains and not (causes and settled):
-            unexplained = evidence.unexplained(smallest, tally, bool(causes))
+            unexplained = showing.unexplained(smallest, tally, bool(causes))
         if tally.differing and settings.corpus and trial.explains and smallest.case.regime != GIVEN:
             corpus.save(settings.corpus, smallest.case, " vs ".join(side.label for side in trial.sides))
-    verdict, doubts = "different" if causes else tally.verdict, []
-    if verdict == "equivalent" and settings.strict and tally.printed:
-        verdict = "error"
-    elif verdict == "equivalent" and trial.doubt and trial.explains:
-        verdict, doubts = "inconclusive", [f"No case differs, but {trial.doubt}."]
-    elif (
-        verdict == "equivalent"
-        and trial.explains
-        and (never := trial.never_judged([row.name for row in tally.tensors]))
-    ):
-        verdict, doubts = (
-            "inconclusive",
-            [f"No case could judge {', '.join(never)}: it is NaN, or rounding decides it."],
-        )
-    elif trial.doubt and unexplained:
-        doubts = [f"{trial.doubt}."]
-    shown, edges = evidence.illustration(tally), notes.edges(tally, settings)
+    shown, edges = showing.illustration(tally), notes.edges(tally, settings)
     traced = diagnosis.trace(shown) if shown and shown.differing else Trace()
-    return structs.replace(
-        evidence.counted(tally),
-        verdict=verdict,
+    section = structs.replace(
+        showing.counted(tally),
         departs=trial.departing(tally.departs),
-        causes=causes,
         allowed=[*allowed, *trial.allowed],
         confirmed_on=diagnosis.confirmed_on if causes else 0,
         unexplained=unexplained,
-        smallest_case=evidence.example(trial, smallest) if smallest else None,
-        picture=evidence.picture(shown) if shown else None,
-        notes=[*doubts, *notes.notes(tally, diagnosis.shared, edges), *trial.notes],
+        smallest_case=showing.example(trial, smallest) if smallest else None,
+        picture=showing.picture(shown) if shown else None,
+        notes=[*notes.notes(tally, diagnosis.shared, edges), *trial.notes],
         not_covered=trial.not_covered(tally.reached) if trial.explains else [],
         location=traced.location,
         stages=traced.stages,
@@ -218,3 +251,10 @@ def _conclude(tally: Tally, job: _Job) -> Section:
         declared=[cause.id for cause in notes.declared(trial)],
         edges=edges,
     )
+    excuses = [Row(check=CAUSE, status="excused", reason=f"{cause.id} is allowed") for cause in allowed]
+    section = with_rows(with_causes(section, causes), *excuses)
+    if trial.doubt and unexplained:
+        return structs.replace(section, notes=[f"{trial.doubt}.", *section.notes])
+    if section.verdict in ("different", "error"):
+        return section
+    return with_rows(section, *notes.reservations(tally, settings))

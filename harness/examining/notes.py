@@ -1,16 +1,21 @@
 """What a reader should know about a run beside its verdict."""
 
 import itertools
+from collections.abc import Iterator
 
 from ...cases.generator import edge_cases
+from ...cases.problem import Gradient
 from ...implementations.conventions import CANONICAL
 from ...implementations.conventions.switches import Allowance
-from ...reports.result import Cause
+from ...reports.result import Cause, Row
 from ...reports.words import counted
 from ..explaining.causes import causes_of
+from ..judging.ledger import COVERAGE, GRADIENTS, VALUES, question
 from ..judging.outcome import Outcome
+from ..judging.verdict import has_too_few_cases, has_too_little_data
 from ..running.calls import outcomes
 from ..running.cells.trial import CellTrial
+from ..running.models.trial import ModelTrial
 from ..running.tally import Tally
 from ..running.trial import Trial
 from ..settings import Settings
@@ -46,11 +51,32 @@ def edges(tally: Tally, settings: Settings) -> dict[str, str]:
     return found
 
 
+def reservations(tally: Tally, settings: Settings) -> Iterator[Row]:
+    """What keeps a trial without a difference from passing."""
+    trial, rows = tally.trial, tally.ledger.rows
+    if settings.strict and tally.printed:
+        yield Row(check=COVERAGE, status="failed", reason="a side prints, and --strict was given")
+    if has_too_few_cases(rows):
+        yield question("Too few cases count. Try a wider dtype, more --cases, or fewer steps (--pin steps=8).")
+    elif has_too_little_data(rows):
+        yield question(
+            "Too little of your data could be judged: rounding or NaN decides its outputs. Try shorter pieces."
+        )
+    if not trial.explains:
+        return
+    if trial.doubt:
+        yield question(f"No case differs, but {trial.doubt}.")
+    elif tally.counts["agreed"] and (never := trial.never_judged([row.name for row in tally.tensors])):
+        yield question(f"No case could judge {', '.join(never)}: it is NaN, or rounding decides it.")
+
+
 def notes(tally: Tally, shared: list[Cause], on_edges: dict[str, str]) -> list[str]:
     trial, found = tally.trial, []
     for side, causes in itertools.groupby(declared(trial), lambda cause: cause.side):
         found.append(f"{side} is judged under its own convention ({', '.join(cause.id for cause in causes)}).")
     found += [side.warning for side in trial.sides if side.warning]
+    if isinstance(trial, ModelTrial) and trial.guesses and tally.verdict == "different" and not trial.is_sequel:
+        found.append(f"Guessed, and settled by the option in brackets: {'; '.join(trial.guesses)}.")
     if shared:
         found.append(f"The sides both depart from the reference in {', '.join(dict.fromkeys(c.id for c in shared))}.")
     elif tally.counts["both depart"]:
@@ -65,22 +91,27 @@ def notes(tally: Tally, shared: list[Cause], on_edges: dict[str, str]) -> list[s
     if skipped := tally.counts["undefined"]:
         found.append(f"{counted(skipped, 'case')} had no meaning under the accepted conventions, and did not count.")
     if skipped := tally.counts["refused"]:
-        found.append(f"{counted(skipped, 'more case')} had sizes or values that a model rejects, and did not count.")
-    if tally.losses and tally.verdict == "equivalent" and max(tally.losses[1:]) > _NOTABLE_LOSS:
+        found.append(f"{counted(skipped, 'case')} had sizes or values that a model rejects, and did not count.")
+    if skipped := tally.counts["not finite"]:
+        found.append(
+            f"{trial.sides[0].label} overflows or gives NaN in {counted(skipped, 'case')}, which did not count."
+        )
+    if not isinstance(trial, CellTrial):
+        remarks = (row for row in tally.ledger.rows if row.check in (VALUES, GRADIENTS) and row.reason)
+        found += [f"In {counted(row.count, 'case')}, {row.reason}." for row in remarks if row.status != "differed"]
+    if tally.losses and tally.verdict == "equivalent" and _NOTABLE_LOSS < max(tally.losses[1:]) < 1:
         gap, *own = tally.losses
         each = " and ".join(
             f"{name} loses {loss:.1g}" for name, loss in zip(tally.closest.whose if tally.closest else "AB", own)
         )
         found.append(f"In float64 they agree to {gap:.1g} of an output's size. In their own precision, {each}.")
     if skipped := tally.counts["unrecorded"]:
-        found.append(f"The probes hold no calls that could judge {counted(skipped, 'more case')} with that allowed.")
-    if tally.verdict == "inconclusive":
-        found.append("Too few cases count. Try a wider dtype, more --cases, or fewer steps (--pin steps=8).")
+        found.append(f"The probes hold no calls that could judge {counted(skipped, 'case')} with that allowed.")
     return found + [f"With {edge}, {what} (decides the verdict only with --strict)." for edge, what in on_edges.items()]
 
 
 def _edge_finding(trial: Trial, outcome: Outcome) -> str:
     for index, failure in outcome.failures.items():
         return f"{trial.sides[index].label} {f'raised {failure.exception}' if failure.exception else failure.text}"
-    names = dict.fromkeys("the gradients" if name.startswith("d_") else name for name in outcome.differing)
+    names = dict.fromkeys("the gradients" if isinstance(name, Gradient) else name for name in outcome.differing)
     return f"there is a difference in {', '.join(names)}" if names else ""

@@ -8,11 +8,12 @@ import numpy as np
 
 from ...cases.case import LIMITS, MODEL, Case
 from ...cases.dtypes import Array
-from ...cases.problem import Problem
+from ...cases.problem import Gradient, Problem
+from ...cases.thresholds import THRESHOLD
 from ...reports.result import Example, Number, Picture, Section, Unexplained, number
 from ...reports.words import FEATURES, condition, output
 from ..judging.diff import HUGE, in_envelopes
-from ..judging.envelope import THRESHOLD
+from ..judging.ledger import UNJUDGED
 from ..judging.outcome import Outcome
 from ..running.calls import judge
 from ..running.models.trial import ModelTrial
@@ -56,14 +57,14 @@ def example(trial: Trial, outcome: Outcome) -> Example:
     return Example(
         **head,
         finding=f"{place} is {numbers}.",
-        tensor=name,
+        tensor=str(name),
         index=[int(k) for k in at],
         sides=list(outcome.whose),
         got=number(got),
         expected=number(wanted),
         tolerance=number(tolerance),
         inputs={key: _listed(array) for key, array in inputs.items() if few},
-        outputs={key: (_listed(outcome.got[key]), _listed(outcome.wanted[key])) for key in outcome.gaps if few},
+        outputs={str(key): (_listed(outcome.got[key]), _listed(outcome.wanted[key])) for key in outcome.gaps if few},
     )
 
 
@@ -76,7 +77,7 @@ def picture(outcome: Outcome) -> Picture:
     lengths = outcome.problem.full_lengths if isinstance(outcome.problem, Problem) else outcome.problem.lengths
     if outcome.case.cell == MODEL:
         name = max(
-            outcome.differing or outcome.gaps, key=lambda name: (not name.startswith("d_"), len(outcome.got[name]))
+            outcome.differing or outcome.gaps, key=lambda name: (not isinstance(name, Gradient), len(outcome.got[name]))
         )
     name = name if name in outcome.gaps else "h"
     # An output that has fewer steps than the input has no padding to mark.
@@ -92,7 +93,7 @@ def picture(outcome: Outcome) -> Picture:
     return Picture(
         case=outcome.case.id,
         description=str(outcome.case),
-        tensor=name,
+        tensor=str(name),
         lengths=lengths[:_PICTURE_ROWS].tolist(),
         padded=outcome.case.padded,
         gaps=[short(row) for row in gaps.max(axis=-1)],
@@ -140,7 +141,7 @@ def illustration(tally: Tally) -> Outcome | None:
     if not tally.differing or not tally.trial.explains:
         return tally.differing[0] if tally.differing else tally.closest
     first = tally.differing[0]
-    trial = tally.trial.forward() if not first.differing[0].startswith("d_") else tally.trial
+    trial = tally.trial.forward() if not isinstance(first.differing[0], Gradient) else tally.trial
     like = {name: getattr(first.case, name) for name in ("layers", "directions", "regime", "twice", "padded")}
     if not isinstance(trial, ModelTrial):
         candidates = [trial.space.fit(PICTURE, **like)]
@@ -182,7 +183,7 @@ def unexplained(outcome: Outcome, tally: Tally, beside_causes: bool) -> Unexplai
     text = f"no other cause could be confirmed or ruled out; {text}" if beside_causes else text
     return Unexplained(
         text=text,
-        tensor=name,
+        tensor=str(name),
         layer=layer,
         direction=direction,
         step=step,
@@ -214,6 +215,8 @@ def counted(tally: Tally) -> Section:
         cell=tally.trial.space.cell,
         dtype=tally.trial.space.dtype,
         verdict=tally.verdict,
+        ledger=tally.ledger.rows,
+        unjudged=sum(tally.counts[status] for status in UNJUDGED if status != "chaotic"),
         cases_run=tally.cases,
         agreed=tally.counts["agreed"],
         differed=tally.counts["differed"],

@@ -7,9 +7,11 @@ from typing import Any
 from msgspec import structs
 
 from ...reports.matrix import Matrix
-from ...reports.result import Comparison, Section
+from ...reports.result import Comparison, Section, worst
+from ..judging.ledger import question
+from ..judging.verdict import reclassified, with_ledger, with_open_row
 from ..running.tally import Tally
-from . import showing as evidence
+from . import showing
 
 INTERRUPTED = "The run was interrupted, so cases and causes may be missing."
 
@@ -44,7 +46,9 @@ class SoFar:
         """Its verdict is never `equivalent`. Nothing if nothing is known."""
         if (record := self._summed_up()) is None:
             return None
-        verdict = "inconclusive" if record.verdict == "equivalent" else record.verdict
+        if isinstance(record, Comparison):
+            return self.within(with_open_row(record, question(INTERRUPTED)))
+        verdict = worst([record.verdict, "inconclusive"])
         return self.within(structs.replace(record, verdict=verdict, notes=[*record.notes, INTERRUPTED]))
 
     def _summed_up(self) -> Comparison | Matrix | None:
@@ -56,9 +60,11 @@ class SoFar:
     def _unfinished(self, tally: Tally) -> Section:
         # Two sides that both depart from the reference may share a convention.
         is_sure = tally.verdict == "different" and not self.may_be_allowed and len(tally.departs) < 2
+        is_sure = is_sure and tally.is_a_steady
         smallest = tally.smallest or min(tally.differing, key=lambda outcome: outcome.case.activations, default=None)
-        return structs.replace(
-            evidence.counted(tally),
-            verdict="different" if is_sure else "inconclusive",
-            smallest_case=evidence.example(tally.trial, smallest) if smallest else None,
-        )
+        example = showing.example(tally.trial, smallest) if smallest else None
+        section = structs.replace(showing.counted(tally), smallest_case=example)
+        if is_sure:
+            return section
+        section = reclassified(section, "unjudged", "the search for causes has not ended")
+        return with_ledger(section, [*section.ledger, question(INTERRUPTED)])

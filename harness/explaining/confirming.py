@@ -4,8 +4,6 @@ from dataclasses import replace
 
 from ...cases.case import Case
 
-MIN_CONFIRMED = 5
-
 
 def fresh(cases: list[Case]) -> list[Case]:
     """With other values. No convention says what a length of 0 gives, so such cases neither find nor test one."""

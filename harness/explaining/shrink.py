@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterator
 
 from ...cases.case import Case
+from ...cases.problem import Gradient
 from ...cases.space import Space
 from ..judging.outcome import Outcome
 from ..running.calls import judge
 from ..running.tally import Tally
 
-_SIZES = ("layers", "directions", "steps", "batch", "hidden", "input", "proj")
+_SIZES = ("layers", "directions", "steps", "batch", "hidden", "input", "proj", "extent")
 _PLAIN: dict[str, object] = {
     "twice": False,
     "resized": False,
+    "along": 0,
     "proj": 0,
     "lengths": None,
     "padding": "zeros",
@@ -30,7 +32,7 @@ def smallest_failure(tally: Tally, pins: dict[str, object]) -> Outcome:
     best = min(tally.differing or tally.faulted[:1], key=lambda outcome: outcome.case.activations)
     if not tally.trial.explains or any(failure.fatal for failure in best.failures.values()):
         return best
-    forward = any(not name.startswith("d_") for name in best.differing)
+    forward = any(not isinstance(name, Gradient) for name in best.differing)
     trial = tally.trial.forward() if forward else tally.trial
 
     def fails(case: Case) -> bool:
@@ -60,7 +62,7 @@ def shrink(case: Case, space: Space, fails: Callable[[Case], bool]) -> Case:
                 return True
         return False
 
-    smallest = dict.fromkeys(_SIZES, 1) | {"proj": 0, "lengths": None}
+    smallest = dict.fromkeys(_SIZES, 1) | {"proj": 0, "along": 0, "lengths": None}
     if not attempt(**smallest):
         attempt(**smallest, state=True, bias=True)
     before = None

@@ -1,11 +1,8 @@
 """What is expected of a case: values, and how far right implementations may lie from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...cases.problem import Outputs
-from ...reports.result import THRESHOLD as THRESHOLD
-
-RUNS = 8
 
 
 @dataclass(frozen=True)
@@ -14,4 +11,6 @@ class Expectation:
     envelopes: Outputs  # each broadcasts against its value
     chaotic: bool  # rounding alone changes the outputs visibly, or they overflow: evidence for nothing
     gradients_count: bool  # false within rounding of a kink, and where gradients overflow
-    unjudged: tuple[str, ...] = ()  # outputs that are chaotic, where others are not
+    unjudged: tuple[str, ...] = ()  # outputs that are mostly chaotic, where others are not
+    chaotic_values: Outputs = field(default_factory=dict)  # true where rounding decides, for outputs with such values
+    own_noise: bool = False  # the envelopes were widened to what the sides were seen to lose

@@ -9,16 +9,21 @@ from ...cases.case import Case
 from ...cases.dtypes import Array
 from ...cases.models.problem import ModelProblem
 from ...cases.problem import Outputs, Problem
-from ..opening.workers.runner import Failure
+from ...cases.thresholds import THRESHOLD
+from ...reports.result import Row
 from .diff import in_envelopes
-from .envelope import THRESHOLD, Expectation
+from .envelope import Expectation
+from .failure import Failure
+
+# After the first three, each is a reason why the case was not judged; the ledger has them in words.
+Status = Literal["agreed", "differed", "faulted", "chaotic", "refused", "not finite", "undefined", "unrecorded"]
 
 
 @dataclass(frozen=True)
 class Outcome:
     case: Case
     problem: Problem | ModelProblem
-    status: Literal["agreed", "differed", "chaotic", "faulted", "undefined", "unrecorded", "refused"]
+    status: Status
     gaps: dict[str, float] = field(default_factory=dict)  # in envelopes, by output
     departs: tuple[int, ...] = ()  # the sides that are outside the envelope
     failures: dict[int, Failure] = field(default_factory=dict)  # by side
@@ -30,6 +35,7 @@ class Outcome:
     expectation: Expectation | None = None
     # As a share of the outputs' size: the gap in float64, and what each side loses against its own float64 run.
     losses: tuple[float, ...] = ()
+    remarks: tuple[Row, ...] = ()  # for the ledger: what was excused or left out within the case
 
     @property
     def gap(self) -> float:

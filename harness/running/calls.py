@@ -1,10 +1,13 @@
-"""Cases go to the judge that their trial brings."""
+"""Cases are run and judged in the way that their kind of trial needs."""
 
 import itertools
 from collections.abc import Iterable, Iterator
+from typing import Any
 
-from ...cases.case import Case
+from ...cases.case import MODEL, Case
 from ..judging.outcome import Outcome
+from .cells.calls import run_cells
+from .models.calls import run_model
 from .trial import Trial
 
 
@@ -12,7 +15,10 @@ def judge(trial: Trial, case: Case) -> Outcome:
     return next(outcomes([(trial, case)]))
 
 
-def outcomes(jobs: Iterable[tuple[Trial, Case]]) -> Iterator[Outcome]:
-    """Judge cases in order. A judge may work ahead, so consume it whole."""
-    for judge_all, own in itertools.groupby(jobs, lambda job: job[0].judge):
-        yield from judge_all(own)
+def outcomes(jobs: Iterable[tuple[Any, Case]]) -> Iterator[Outcome]:
+    """Run and judge cases in order. The cells' runner works ahead, so consume the result whole."""
+    for is_model, alike in itertools.groupby(jobs, lambda job: job[0].space.cell == MODEL):
+        if is_model:
+            yield from itertools.starmap(run_model, alike)
+        else:
+            yield from run_cells(alike)

@@ -4,17 +4,22 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import get_args
 
 from msgspec.structs import replace
 
 from ...cases.case import GIVEN, MODEL, Case
+from ...cases.problem import Gradient
+from ...cases.thresholds import THRESHOLD
 from ...reports.result import Fault, TensorRow, Verdict
-from ..judging.envelope import THRESHOLD
-from ..judging.outcome import Outcome
-from ..opening.workers.runner import Failure
+from ..judging.failure import Failure
+from ..judging.ledger import Ledger, rows_of
+from ..judging.models.sight import Sight
+from ..judging.outcome import Outcome, Status
+from ..judging.verdict import verdict_of
 from .trial import Trial
 
-_MIN_COUNTED = 5
+_AGREEING_KEPT = 300
 _KEPT = 6
 _SHOWN_FAULTS = 4
 FEATURES = ("steps", "batch", "input", "hidden", "layers", "directions", "proj", "ragged", "state", "bias")
@@ -24,7 +29,12 @@ KINDS = {"regime": "typical", "padded": "right"}  # with the plainest value of e
 @dataclass
 class Tally:
     trial: Trial
-    counts: Counter[str] = field(default_factory=Counter)
+    ledger: Ledger = field(default_factory=Ledger)
+    counts: Counter[str] = field(default_factory=Counter)  # of the cases, by their status
+    agreeing: list[Case] = field(default_factory=list)  # the first few hundred, on which the controls run
+    has_looked_further: bool = False  # further cases have run, since the first ones were blind
+    is_a_steady: bool = True  # A agrees with a second call of itself, as far as is known
+    sight: Sight = field(default_factory=Sight)
     differing: list[Outcome] = field(default_factory=list)  # the first, and the smallest few
     smallest: Outcome | None = None  # once they have been shrunk
     clearest: list[tuple[float, Case]] = field(default_factory=list)  # the few with the largest gaps
@@ -43,6 +53,12 @@ class Tally:
 
     def add(self, outcome: Outcome) -> None:
         case = outcome.case
+        for row in rows_of(outcome, blames_failures=not self.trial.is_of_one_model):
+            self.ledger.add(row)
+        if outcome.status == "agreed" and (len(self.agreeing) < _AGREEING_KEPT or self.has_looked_further):
+            self.agreeing.append(case)
+        if outcome.status == "agreed" and case.cell == MODEL and not self.trial.is_sequel:
+            self.sight.add(outcome)
         self.counts[outcome.status] += 1
         self.counts["misshapen"] += outcome.misshapen
         self.counts["both depart"] += outcome.status == "agreed" and len(outcome.departs) == 2
@@ -57,8 +73,9 @@ class Tally:
             self._add_fault(outcome, label, failure)
         if outcome.status in ("agreed", "differed"):
             has = {name: int(getattr(case, name)) for name in FEATURES}
-            has["gradients"] = any(name.startswith("d_") for name in outcome.gaps)
+            has["gradients"] = any(isinstance(name, Gradient) for name in outcome.gaps)
             has[f"padded {case.padded}"] = case.ragged
+            has[f"along {case.along}"] = case.extent
             self.reached |= {name: max(value, self.reached.get(name, 0)) for name, value in has.items()}
         if outcome.status == "differed":
             self.divisors = {name: math.gcd(has[name], self.divisors.get(name, 0)) for name in FEATURES}
@@ -77,7 +94,7 @@ class Tally:
             group = re.sub(r"^(d_(weight|bias)_\w\w)_l\d+(_reverse)?$", r"\1", name)
             grouped[group] = max(gap, grouped.get(group, 0.0))
         for name, gap in grouped.items():
-            row = self._tensors.get(name) or TensorRow(name=name, cases=0, differed=0, worst=0.0)
+            row = self._tensors.get(name) or TensorRow(name=str(name), cases=0, differed=0, worst=0.0)
             differed = row.differed + (gap > THRESHOLD)
             self._tensors[name] = replace(row, cases=row.cases + 1, differed=differed, worst=max(row.worst, gap))
 
@@ -93,7 +110,7 @@ class Tally:
 
     @property
     def cases(self) -> int:
-        return sum(self.counts[status] for status in ("agreed", "differed", "chaotic", "faulted", "undefined"))
+        return sum(self.counts[status] for status in get_args(Status))
 
     @property
     def may_be_misshapen(self) -> bool:
@@ -111,13 +128,7 @@ class Tally:
 
     @property
     def verdict(self) -> Verdict:
-        # A cell's shapes are part of the rules; a model's are part of its result.
-        if self.counts["differed"] or (self.counts["misshapen"] and self.trial.space.cell == MODEL):
-            return "different"
-        if self.counts["faulted"]:
-            return "error"
-        enough = max(min(_MIN_COUNTED, self.cases), self.cases / 2, 1)
-        return "equivalent" if self.counts["agreed"] >= enough else "inconclusive"
+        return verdict_of(self.ledger.rows)
 
 
 def _merit(outcome: Outcome) -> tuple[bool, float]:

@@ -1,6 +1,6 @@
-"""One section of a plan: its sides, where its cases come from, and who judges and explains them."""
+"""One section of a plan: its sides, where its cases come from, and who explains them."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -45,7 +45,6 @@ class Trial:
     space: Space
     sides: tuple[Side, ...]
     _: KW_ONLY
-    judge: Callable[[Iterable[tuple[Any, Case]]], Iterator[Outcome]]  # of the cases of such trials, in order
     explain: Callable[..., Diagnosis] = lambda tally, cases: Diagnosis()
     replay: Callable[[Case], str] = lambda case: case.id
     cases: tuple[Case, ...] = ()  # in place of generated ones
@@ -71,6 +70,11 @@ class Trial:
 
     def departing(self, indices: Collection[int]) -> list[str]:
         return [self.sides[index].label for index in sorted(indices)]
+
+    @property
+    def is_of_one_model(self) -> bool:
+        """Whether its two sides are one model that is called in two ways."""
+        return False
 
     def never_judged(self, judged: Collection[str]) -> list[str]:
         """The outputs that are not among those which some case has judged."""

@@ -26,6 +26,10 @@ Experiment: TypeAlias = Literal[
     "shuffled",
     "prefix",
     "other-ending",
+    "earlier-steps",
+]
+Verb: TypeAlias = Literal[
+    "run", "call", "tap", "work", "describe", "weights", "layers", "recurrent-weights", "weighted-layers", "step-forms"
 ]
 FURTHER = "further outputs"  # the label of those that the example did not have, such as the later steps of a list
 _keys = itertools.count()
@@ -87,6 +91,7 @@ class StepForm:
     windows: bool = False  # the first state is `empty_windows` of the program
     blanked: int | None = None  # the place of one of the state's arrays, which is set to zeros before each call
     prefix: "StepForm | None" = None  # the call that takes the first piece, and hands on its state
+    position: str = ""  # a parameter that takes the number of steps so far
     crossed: bool = False  # the state's parts are fed back in the other order
 
 
@@ -103,6 +108,14 @@ class Lent:
 
 
 @dataclass(frozen=True)
+class Planted:
+    """A fault that a control plants."""
+
+    share: float
+    weights: frozenset[str]  # those that are changed by that share
+
+
+@dataclass(frozen=True)
 class Variant:
     """Which version of the program runs."""
 
@@ -110,7 +123,8 @@ class Variant:
     lent: Lent | None = None
     rounded_to: str = ""  # a half type
     rounded: frozenset[str] = frozenset()  # the weights that are rounded to it
-    zeroed: bool = False  # all its weights are 0
+    softened: bool = False  # all its weights are much smaller, so that no gate is shut
+    planted: Planted | None = None
     unsaturated: bool = False
     wide: bool = False  # in float64
 
@@ -130,6 +144,7 @@ class Calling:
     experiment: Experiment = "plain"
     copies: int = 0  # of a row that runs alone, or 0 for as many as the batch has
     variant: Variant = Variant()
+    seed: int = 0  # of the random generators, at the start of each problem
 
     def fed(self, values: Mapping[str, Array], state: Mapping[str, Array] | None = None) -> Inputs:
         leaves: dict[Path, object] = {}
@@ -155,11 +170,12 @@ class Pick:
 class Request:
     """What a program's worker is asked for."""
 
-    verb: Literal["run", "call", "tap", "describe", "weights", "layers", "weighted-layers", "step-forms"]
+    verb: Verb
     calling: Calling = Calling(())
     problem: ModelProblem | None = None
     values: Mapping[str, Array] = field(default_factory=dict)  # for one bare call, before there is a problem
     gradients: bool = False
     picks: tuple[Pick, ...] = ()
     shake: Shake | None = None
+    step: str = ""  # the method that the user has named for one step
     weights: str = ""  # a file of other weights for the program, which a worker still finds after a restart

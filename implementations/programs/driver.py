@@ -8,15 +8,19 @@ import numpy as np
 
 from ...cases.dtypes import rounded
 from ...cases.models.problem import ModelProblem
-from ...cases.problem import Outputs
+from ...cases.problem import Gradient, Outputs
+from ...cases.thresholds import RANGE_FACTOR
 from ..adapter import Misbehaved
 from ..layers.tensors import Found
-from .calling import Calling, Request, Variant
+from .calling import Calling, Planted, Request, Variant
+from .chance import seeded
 from .experiments import carried_out
+from .planting import changed, recurrent_weights
 from .precision import Shake
 from .program import Program, Tap
 from .stepping import step_forms
 from .streaming import pieces, read, streamed
+from .work import work_of
 
 _KEY = "weight "  # before each name, which NumPy might otherwise take for an option
 _TWIN_BYTES = 250_000_000  # past this, fewer twins are kept, and each meets several shakes of the inputs
@@ -35,10 +39,10 @@ class Driver:
 
     def run(self, request: Request) -> object:
         problem, calling = request.problem, request.calling
-        if not self._settled and request.verb not in ("describe", "weights", "layers"):
-            self.program = self.program.settled(
-                calling.fed(pieces(problem, calling)[0].values if problem else request.values)
-            )
+        if not self._settled and request.verb not in ("describe", "weights", "layers", "recurrent-weights"):
+            with seeded(calling.seed):
+                values = pieces(problem, calling)[0].values if problem else request.values
+                self.program = self.program.settled(calling.fed(values))
             self._settled, self._versions = True, {}
         if request.weights:
             return self._holding(request.weights).run(replace(request, weights=""))
@@ -51,14 +55,21 @@ class Driver:
             case "layers":
                 with program.fresh():
                     return program.find_layers() or Found()
-            case "call":
+            case "recurrent-weights":
                 with program.fresh():
+                    return recurrent_weights(program)
+            case "call":
+                with program.fresh(), seeded(calling.seed):
                     return program.run(calling.fed(request.values))
         assert problem is not None
         if request.verb == "step-forms":
-            return step_forms(program, problem, calling)
+            with seeded(calling.seed):
+                return step_forms(program, problem, calling, request.step)
+        if request.verb == "work":
+            with seeded(calling.seed):
+                return work_of(program, calling.fed(problem.values))
         if request.verb == "weighted-layers":
-            with program.fresh():
+            with program.fresh(), seeded(calling.seed):
                 return program.weighted_layers(calling.fed(pieces(problem, calling)[0].values))
         if request.verb == "tap":
             return _taps(program, problem, calling)
@@ -92,18 +103,21 @@ class Driver:
                 raise Misbehaved("has no such version")
             return program
         program = self.program.entry_point(variant.entry_point) if variant.entry_point else self.program
-        if not (shake or variant.zeroed or variant.rounded or variant.lent):
+        planted = variant.planted or Planted(0.0, frozenset())
+        if not (shake or variant.softened or variant.rounded or variant.lent or planted.weights):
             return program
-        stream, changed = np.random.default_rng(shake.seed if shake else 0), {}
+        stream, weights = np.random.default_rng(shake.seed if shake else 0), {}
         for name, weight in (program.weights() | dict(variant.lent.arrays if variant.lent else {})).items():
-            if variant.zeroed and weight.ndim:
-                weight = np.zeros_like(weight)
+            if variant.softened and weight.ndim:
+                weight = weight / RANGE_FACTOR
+            if name in planted.weights:
+                weight = changed(weight, planted.share, stream)
             if name in variant.rounded:
                 weight = rounded(weight, variant.rounded_to).astype(weight.dtype)
             if shake and (shake.weights is None or name in shake.weights):
                 weight = shake(weight, stream)
-            changed[name] = weight
-        return program.with_weights(changed) if changed else program
+            weights[name] = weight
+        return program.with_weights(weights) if weights else program
 
 
 def save_weights(path: Path, weights: Outputs) -> None:
@@ -129,7 +143,7 @@ def _with_gradients(program: Program, problem: ModelProblem, request: Request) -
     """Of a fixed random sum of the outputs, which is the same on both sides whatever their layouts."""
     calling, stream = request.calling, np.random.RandomState(0)
     inputs, cotangents = calling.fed(problem.values), {}
-    with program.fresh():
+    with program.fresh(), seeded(calling.seed):
         outputs = program.run(inputs)
     for reading in calling.readings:
         output = outputs.get(reading.name)
@@ -139,14 +153,14 @@ def _with_gradients(program: Program, problem: ModelProblem, request: Request) -
     drawn_inputs = {one.name: one for one in problem.inputs if one.is_drawn}
     feeds = [feed for feed in calling.feeds if feed.source in drawn_inputs]
     weights = list(dict.fromkeys(pick.name for pick in request.picks))
-    with program.fresh():
+    with program.fresh(), seeded(calling.seed):
         found = program.gradients(inputs, [feed.name for feed in feeds], weights, cotangents) if cotangents else {}
     gradients = read(outputs, calling) if calling.experiment == "plain" else carried_out(program, problem, calling)
     for feed in (feed for feed in feeds if feed.name in found):
         one = drawn_inputs[feed.source]
         front = one.axes.to_front(feed.returned(found[feed.name], len(one.shape)))
         front = np.concatenate([front.real, front.imag], axis=-1) if front.dtype.kind == "c" else front
-        gradients[f"d_{feed.source}"] = front.reshape(*front.shape[:2], -1)
+        gradients[Gradient.of(feed.source)] = front.reshape(*front.shape[:2], -1)
     for pick in (pick for pick in request.picks if pick.name in found):
-        gradients[f"d_{pick.label}"] = found[pick.name].ravel()[pick.places][None, None]
+        gradients[Gradient.of(pick.label)] = found[pick.name].ravel()[pick.places][None, None]
     return gradients

@@ -12,6 +12,7 @@ from ...cases.models.inputs import BATCH, STEPS
 from ...cases.models.problem import ModelProblem
 from ...cases.problem import Outputs
 from .calling import Calling, Experiment
+from .planting import changed
 from .program import Program
 from .streaming import streamed
 
@@ -88,11 +89,7 @@ def _own_rows(bench: _Bench, each: dict[int, Outputs], like: Outputs) -> Outputs
 
 def _moved_in_time(bench: _Bench, problem: ModelProblem, source: Array) -> Outputs:
     """With step t of row b taken from step source[t, b], and the outputs moved back."""
-    rows, values = np.arange(source.shape[1]), dict(problem.values)
-    for one in problem.inputs:
-        if STEPS in one.shape and (BATCH in one.shape or len(rows) == 1):
-            values[one.name] = one.axes.from_front(one.axes.to_front(values[one.name])[source, rows])
-    outputs = bench.run(replace(problem, values=values))
+    outputs, rows = bench.run(problem.moved_in_time(source)), np.arange(source.shape[1])
     for name, array in outputs.items():
         if array.shape[:2] == source.shape:
             outputs[name] = array[np.argsort(source, axis=0), rows]
@@ -100,8 +97,7 @@ def _moved_in_time(bench: _Bench, problem: ModelProblem, source: Array) -> Outpu
 
 
 def _shifted(bench: _Bench, problem: ModelProblem) -> Outputs:
-    shifts = problem.steps - problem.lengths
-    return _moved_in_time(bench, problem, (np.arange(problem.steps)[:, None] - shifts) % problem.steps)
+    return _moved_in_time(bench, problem, problem.steps_to_the_end())
 
 
 def _shuffled(bench: _Bench, problem: ModelProblem) -> Outputs:
@@ -130,6 +126,33 @@ def _other_ending(bench: _Bench, problem: ModelProblem) -> Outputs:
     return bench.run(problem.part(np.where(steps < (problem.steps + 1) // 2, steps, 0)))
 
 
+def _earlier_steps(bench: _Bench, problem: ModelProblem) -> Outputs:
+    """With a fault planted in every step before the last call's. Only a recurrence carries it to the last output."""
+    planted, stream = bench.calling.variant.planted, np.random.default_rng(0)
+    assert planted is not None
+    is_early = np.arange(problem.steps) < problem.steps - max(bench.calling.frame, 1)
+    values = dict(problem.values)
+    for one in problem.inputs:
+        if one.role in ("values", "tokens") and STEPS in one.shape:
+            array = values[one.name]
+            other = (
+                changed(array, planted.share, stream) if one.is_drawn else _other_tokens(array, planted.share, stream)
+            )
+            values[one.name] = np.where(one.spread(is_early, (STEPS,), array.shape), other, array)
+    outputs = bench.run(replace(problem, values=values))
+    for name in bench.having("time") & outputs.keys():
+        is_not_last = np.arange(len(outputs[name])) < len(outputs[name]) - 1
+        outputs[name] = np.ma.MaskedArray(
+            outputs[name], is_not_last[:, None, None] & np.ones(outputs[name].shape, bool)
+        )
+    return outputs
+
+
+def _other_tokens(array: Array, share: float, stream: np.random.Generator) -> Array:
+    """With that share of the tokens replaced by others of the array."""
+    return np.where(stream.random(array.shape) < share, stream.choice(array.ravel(), array.shape), array)
+
+
 _EXPERIMENTS: dict[Experiment, Callable[[_Bench, ModelProblem], Outputs]] = {
     "plain": lambda bench, problem: bench.run(problem),
     "again": lambda bench, problem: bench.run(problem, problem),
@@ -142,4 +165,5 @@ _EXPERIMENTS: dict[Experiment, Callable[[_Bench, ModelProblem], Outputs]] = {
     "shuffled": _shuffled,
     "prefix": _prefix,
     "other-ending": _other_ending,
+    "earlier-steps": _earlier_steps,
 }

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...cases.dtypes import UNIT_ROUNDOFF, Array
+from ...cases.thresholds import LONGEST_SUM, SHAKE
 
 # The largest error of one rounding. For int8 it is a share of the tensor's largest value.
 STEPS = UNIT_ROUNDOFF | {"int8": 2.0**-8, "tf32": 2.0**-11}
 HALF_TYPES = ("float16", "bfloat16")
-SHAKE = 2.0**-14
-_LONGEST_SUM = 1024
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,8 @@ class Shake:
     precision: str = ""
     inputs: bool = True
     weights: frozenset[str] | None = None  # if only some are shaken, or none
-    times: int = 1  # so many roundings at once
+    times: float = 1  # so many roundings at once
+    offset: int = 0  # 1 or -1: the noise is added with that sign, so that zeros move too
 
     @property
     def size(self) -> float:
@@ -29,15 +29,19 @@ class Shake:
 
     def __call__(self, array: Array, stream: np.random.Generator) -> Array:
         """Whole numbers stay: they are shapes, exponents and masks, and are stored exactly."""
-        if array.dtype.kind not in "fc" or array.size < 2 or np.array_equal(array, np.rint(array)):
+        if array.dtype.kind not in "fc":
+            return array
+        if not self.offset and (array.size < 2 or np.array_equal(array, np.rint(array))):
             return array
         noise = stream.standard_normal(array.shape, np.float32) * np.float32(self.size)
+        if self.offset:
+            return np.asarray(array + self.offset * noise * (np.abs(array).mean() or 1), array.dtype)
         if self.precision == "int8" and array.ndim > 1:
             # Rounding is uniform over a step that the largest value sets, and zero stays zero.
             return np.asarray(array + noise * np.abs(array).max() * (array != 0) / 3**0.5, array.dtype)
         if not self.precision and array.ndim > 1:
             # A product with this matrix also rounds each partial sum, and kernels add up to some hundred in a row.
-            noise *= (1 + min(array.size**0.5, _LONGEST_SUM) / 16) ** 0.5
+            noise *= (1 + min(array.size**0.5, LONGEST_SUM) / 16) ** 0.5
         return np.asarray(array + array * noise, array.dtype)
 
 

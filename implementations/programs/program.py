@@ -20,6 +20,10 @@ class Unloadable(UsageError):
     """A model cannot be loaded to run, as it was named. Its layers may still be read."""
 
 
+class NotDifferentiable(Exception):
+    """A program computes outside the library that would differentiate it, so it cannot have gradients at all."""
+
+
 @dataclass(frozen=True)
 class TensorSpec:
     name: str
@@ -30,6 +34,7 @@ class TensorSpec:
     by_name: bool = False  # a parameter that cannot be given by place
     repeats: bool = False  # it is all that code with `*args` says of its inputs, which may be several
     known_as: str = ""  # in the data, or on the other side
+    bounds: tuple[float, float] | None = None  # the values that it can hold, if it is quantised
     path: Path = ()  # if it is a leaf of an argument that is a tree: the argument, and the keys inside it
 
 
@@ -120,10 +125,14 @@ class Program:
         """`run`, with its inner tensors in the order of computing."""
         return self.run(inputs), []
 
+    def largest_array(self, inputs: Inputs) -> int:
+        """How many values the largest array of this call holds, as far as it can tell."""
+        return max((tap.values.size for tap in self.tap(inputs)[1]), default=0)
+
     def gradients(self, inputs: Inputs, wanted: list[str], weights: list[str], cotangents: Outputs) -> Outputs:
         """By name: of the `wanted` leaves of the inputs, and of those `weights` that it trains.
 
-        Nothing if no output has a gradient at all.
+        Nothing if no output has a gradient at all. Raises `NotDifferentiable` if none could have.
         """
         return {}
 

@@ -3,7 +3,8 @@
 import contextlib
 import copy
 import inspect
-from collections.abc import Callable, Iterator
+import tracemalloc
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,28 @@ def parameters(function: Callable[..., object]) -> tuple[TensorSpec, ...]:
     return (TensorSpec("x", repeats=True), *specs) if hides_them else tuple(specs)
 
 
+def resets_of(owner: object) -> list[Callable[[], object]]:
+    """Its methods that start a new stream. They take no arguments."""
+    methods = [getattr(owner, name, None) for name in ("reset_state", "reset_states")]
+    return [m for m in methods if callable(m) and all(p.default is not p.empty for p in named_parameters(m))]
+
+
+@contextlib.contextmanager
+def attributes_kept(objects: Iterable[object]) -> Iterator[None]:
+    """An object may keep its state in any attribute, so all of them are put back afterwards."""
+    kept = []
+    for attributes in (getattr(held, "__dict__", None) for held in objects):
+        if isinstance(attributes, dict):
+            copies = {name: copy.copy(value) for name, value in attributes.items() if type(value) in (list, dict)}
+            kept.append((attributes, attributes | copies))
+    try:
+        yield
+    finally:
+        for attributes, before in kept:
+            attributes.clear()
+            attributes.update(before)
+
+
 def unnamed(place: int) -> str:
     return f"args[{place}]"
 
@@ -60,6 +83,28 @@ class PythonProgram(Program):
     def __init__(self, function: Any) -> None:
         self.function, self.wide = function, False
         self.inputs = parameters(getattr(function, "forward", function))
+
+    @contextlib.contextmanager
+    def fresh(self) -> Iterator[None]:
+        with attributes_kept(self.streaming_owner):
+            self.reset()
+            yield
+
+    @property
+    def owner(self) -> Any:
+        """The object whose attributes the code may keep a state in."""
+        owner = getattr(self.function, "__self__", self.function)
+        return None if inspect.ismodule(owner) else owner
+
+    @property
+    def streaming_owner(self) -> list[object]:
+        """The owner, if it has a way to reset its state. Any other may keep what is costly to make, such as a session."""
+        return [self.owner] if resets_of(self.owner) else []
+
+    def reset(self) -> None:
+        """Reset the state, where its author has given it a way."""
+        for method in resets_of(self.owner):
+            method()
 
     def converted(self, name: str, array: Array) -> Any:
         """An input, as the code's library holds it."""
@@ -100,7 +145,18 @@ class OnNumpy(PythonProgram):
         self._versions = versions  # of another interpreter, if it runs in one
 
     def describe(self) -> Description:
-        return Description(self.inputs)
+        return Description(self.inputs, streams=bool(resets_of(self.owner)))
+
+    def largest_array(self, inputs: Inputs) -> int:
+        """From the most memory that the call holds, which NumPy reports to Python."""
+        if tracemalloc.is_tracing():
+            return 0
+        tracemalloc.start()
+        try:
+            self.run(inputs)
+            return tracemalloc.get_traced_memory()[1] // np.dtype("float32").itemsize
+        finally:
+            tracemalloc.stop()
 
     def converted(self, name: str, array: Array) -> Any:
         if self.wide and array.dtype.kind in "fc":

@@ -7,13 +7,14 @@ import inspect
 import itertools
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ...cases.models.problem import ModelProblem
 from ...cases.problem import Outputs
+from ..names import named_as_position, named_as_state
 from .calling import Calling, StepForm
 from .program import Program, Tap
 from .python import PythonProgram, named_parameters
@@ -22,8 +23,19 @@ from .trees import Inputs, as_outputs, flattened, mapped
 # Only a method that is named so is called: any other might well save, train or reset the model.
 _STEP = re.compile(r"(forward_|decode_|recurrent_|inference_|single_)?step|step_forward|forward_(one|single)(_step)?")
 _START = re.compile(r"(get_|make_|new_|allocate_)?(init(ial)?_|zero_|empty_|inference_)+(state|cache|carry|hidden)s?")
-_STATE = re.compile(r".*(state|cache|hidden|carry|past|memory|prev).*|[hcs]x?_?0?")
 _FLAG = re.compile(r".*(return|output|use).*(state|cache|hidden|carry).*")
+
+
+NO_METHOD = "none"  # as the name of the method: the model has none for steps
+
+
+@dataclass(frozen=True)
+class Stepping:
+    """What trying has shown of a program's ways to run a piece at a time."""
+
+    forms: list[StepForm] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)  # why a method for steps could not be called, by its name
+    methods: list[str] = field(default_factory=list)  # all that its author wrote
 
 
 class Stepper(Program):
@@ -37,6 +49,7 @@ class Stepper(Program):
         self._time_axes = {feed.name: feed.own(axes[feed.source]).time for feed in calling.feeds}
         self._state: Any = None
         self._started = False
+        self._position = 0
 
     def run(self, inputs: Inputs) -> Outputs:
         return self._step(inputs, None)
@@ -48,13 +61,15 @@ class Stepper(Program):
     def _step(self, inputs: Inputs, taps: list[Tap] | None) -> Outputs:
         form = self._form if self._started else self._form.prefix or self._form
         if not self._started or self._calling.forgets:
-            self._state = self._first_state(form)
+            self._state, self._position = self._first_state(form), 0
         elif form.blanked is not None:
             _blank(self._state, form.blanked)
         self._started = True
         self.result = self._program.returned(
             self._arguments(inputs, form), form.method, taps, **{form.state: self._state}
         )
+        time_axis = self._time_axes[self._calling.feeds[0].name]
+        self._position += 1 if time_axis is None else next(flattened(inputs))[1].shape[time_axis]
         self._state = _picked(self.result, form, self._state)
         return self._outputs(form)
 
@@ -77,10 +92,11 @@ class Stepper(Program):
             inputs = mapped(without_time_axis, inputs)
         if form.method:
             names = [one.name for one in named_parameters(getattr(self._program.function, form.method))]
-            spare = (name for name in names if name not in inputs and name != form.state)
+            spare = (name for name in names if name not in (*inputs, form.state, form.position))
             inputs = {name if name in names else next(spare): value for name, value in inputs.items()}
         flags = {form.flag: True} if form.flag else {}
-        return inputs | flags
+        position = {form.position: self._position} if form.position else {}
+        return inputs | flags | position
 
     def _outputs(self, form: StepForm) -> Outputs:
         """The first is the model's main output, whatever it is called here."""
@@ -114,10 +130,14 @@ def _picked(result: Any, form: StepForm, given: Any) -> Any:
     return state[::-1] if form.crossed else state
 
 
-def step_forms(program: Program, problem: ModelProblem, calling: Calling) -> list[StepForm]:
-    """Each way in which the code runs on two pieces of the problem in turn. A piece is `calling.frame` long."""
+def step_forms(program: Program, problem: ModelProblem, calling: Calling, named: str = "") -> Stepping:
+    """Each way in which the code runs on two pieces of the problem in turn. A piece is `calling.frame` long.
+
+    If the user has `named` a method, no other is tried.
+    """
     if not isinstance(program, PythonProgram):
-        return []
+        return Stepping()
+    errors: dict[str, list[str]] = {}
     pieces = [problem.part(np.arange(k * calling.frame, (k + 1) * calling.frame)) for k in (0, 1)]
     inputs = [calling.fed(piece.values) for piece in pieces]
 
@@ -128,9 +148,15 @@ def step_forms(program: Program, problem: ModelProblem, calling: Calling) -> lis
                 main = calling.readings[0]
                 like = program.run(inputs[0])[main.name].shape
                 shapes = [stepper.run(one)[main.name].shape for one in inputs[:calls]]
-        except Exception:  # whatever code raises when it is called in a way that it was not made for
+        except Exception as error:  # whatever code raises when it is called in a way that it was not made for
+            # The error of a later call says more, since the first one has run.
+            noted = errors.setdefault(form.method, [])
+            noted.insert(0 if calls > 1 else len(noted), f"it raised {type(error).__name__}: {str(error)[:200]}")
             return None
-        return stepper if set(shapes) == {like} else None
+        if set(shapes) != {like}:
+            errors.setdefault(form.method, []).append(f"it returned the shape {list(shapes[-1])}, not {list(like)}")
+            return None
+        return stepper
 
     def working(method: str) -> Iterator[StepForm]:
         for form in _candidates(program, method, inputs[0]):
@@ -138,19 +164,36 @@ def step_forms(program: Program, problem: ModelProblem, calling: Calling) -> lis
                 forms = (replace(form, pick=pick) for pick in _picks(first.result, form))
                 yield from (one for one in forms if attempt(one, 2))
 
-    methods = [name for name in dir(type(program.function)) if _STEP.fullmatch(name)]
+    written = _methods_of(program.function)
+    methods = [name for name in written if (name == named if named else _STEP.fullmatch(name))]
     found = [form for method in ("", *methods) if (form := next(working(method), None))]
     if len(found) > 1 and not found[0].method and attempt(after_prefix := replace(found[1], prefix=found[0]), 2):
         found.append(after_prefix)
-    return found
+    failing = [method for method in methods if all(form.method != method for form in found)]
+    failures = {
+        method: errors.get(method, ["nothing shows where it takes and returns its state"])[0] for method in failing
+    }
+    return Stepping(found, failures, written)
+
+
+def _methods_of(function: object) -> list[str]:
+    """The methods of the user's own classes, without those that a framework's base class brings."""
+    names = []
+    for kind in type(function).__mro__:
+        if kind.__module__.partition(".")[0] not in ("builtins", "functools", "torch", "keras", "flax", "equinox"):
+            names += [name for name, value in vars(kind).items() if callable(value) and not name.startswith("__")]
+    return sorted(set(names))
 
 
 def _candidates(program: PythonProgram, method: str, inputs: Inputs) -> Iterator[StepForm]:
     function = program.function
     listed = named_parameters(getattr(function, method or "forward", function))
+    positions = [one.name for one in listed[1:] if method and one.name not in inputs and named_as_position(one.name)]
+    position = next(iter(positions), "")
+    listed = [one for one in listed if one.name != position]
     spare = listed[len(inputs) :] if method else [one for one in listed if one.name not in inputs]
     takes_state = [one for one in spare if one.default is None or one.default is inspect.Parameter.empty]
-    states = [one.name for one in takes_state if _STATE.fullmatch(one.name.lower())]
+    states = [one.name for one in takes_state if named_as_state(one.name)]
     if len(takes_state) == 1 and not re.search("len|mask|train|target|label|^y$", takes_state[0].name):
         states = [takes_state[0].name]
     flags = [
@@ -160,10 +203,10 @@ def _candidates(program: PythonProgram, method: str, inputs: Inputs) -> Iterator
     squeezes = (True, False) if method else (False,)
     for state, flag, start, squeeze in itertools.product(states, (*flags, ""), ("", *starts), squeezes):
         if state != flag:
-            yield StepForm(method, state, (), flag, start, squeeze)
+            yield StepForm(method, state, (), flag, start, squeeze, position=position)
     if method and program.empty_windows(1):
         for state, squeeze in itertools.product(states, squeezes):
-            yield StepForm(method, state, (), without_time_axis=squeeze, windows=True)
+            yield StepForm(method, state, (), without_time_axis=squeeze, windows=True, position=position)
 
 
 def _picks(result: Any, form: StepForm) -> Iterator[tuple[str | int, ...]]:
@@ -175,6 +218,6 @@ def _picks(result: Any, form: StepForm) -> Iterator[tuple[str | int, ...]]:
             yield tuple(later)
     elif not hasattr(result, "shape"):
         keys = list(result if isinstance(result, Mapping) else getattr(result, "__dict__", ()))[1:]
-        yield from ((key,) for key in sorted(keys, key=form.state.__ne__) if _STATE.fullmatch(key))
+        yield from ((key,) for key in sorted(keys, key=form.state.__ne__) if named_as_state(key))
     if form.start:
         yield ()

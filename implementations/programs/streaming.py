@@ -10,6 +10,7 @@ from ...cases.models.problem import ModelProblem
 from ...cases.problem import Outputs
 from ..adapter import Misbehaved
 from .calling import FURTHER, Calling
+from .chance import seeded
 from .program import Program, Tap
 from .stepping import Stepper
 from .trees import Inputs, flattened
@@ -17,6 +18,11 @@ from .trees import Inputs, flattened
 
 def streamed(program: Program, problem: ModelProblem, calling: Calling, taps: list[Tap] | None = None) -> Outputs:
     """Each output as [T, B, everything else]. The inner tensors are added to `taps`."""
+    with seeded(calling.seed):
+        return _streamed(program, problem, calling, taps)
+
+
+def _streamed(program: Program, problem: ModelProblem, calling: Calling, taps: list[Tap] | None) -> Outputs:
     stepper = Stepper(program, problem, calling) if calling.form else program
     state: Outputs = {}
     parts: dict[str, list[Array]] = {}

@@ -9,8 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...cases.dtypes import Array
-
-KINK_MARGIN = 8.0
+from ...cases.thresholds import KINK_MARGIN
 
 
 class Exact:

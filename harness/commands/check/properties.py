@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 from ....implementations.conventions.behaviour import IF_INTENDED
 from ....implementations.programs.calling import StepForm
-from ....reports.result import Cause
+from ....reports.result import Cause, Row
 from ...binding.streaming import step_forms
 from ...explaining.models import symptoms
 from ...explaining.models.explain import explain_by
 from ...explaining.models.suspect import cause_of
-from ...running.models.properties import against_itself, holds, is_told_lengths, without_padding
+from ...judging.ledger import question
+from ...running.models.properties import against_itself, holds, is_told_lengths, reseeded, without_padding
 from ...running.models.trial import ModelTrial
 from .sizes import at_any_size
 from .streaming import in_chunks, why_chunks_differ
@@ -23,9 +24,11 @@ class Subject:
     free: list[str]  # of steps and batch
     baked: dict[str, int]
     padded: bool  # the user's data has lengths, whether or not the model takes them
+    step: str = ""  # the method that the user has named for one step
 
 
-Test = list[ModelTrial] | Cause | str  # trials; a fault that needs none; or why there is neither
+# Trials; a fault that needs none; a question that is open; or why the property does not apply.
+Test = list[ModelTrial] | Cause | Row | str
 
 
 def _by(own: ModelTrial, symptom: Callable[[], Cause | None]) -> ModelTrial:
@@ -49,7 +52,8 @@ def _repeatable(subject: Subject) -> Test:
     trial = subject.trial
     # Dropout may well spare a few outputs, and such a case would not replay.
     enough = {name: max(3, trial.limits.smallest.get(name, 1)) for name in ("steps", "batch")}
-    own = against_itself(trial, 0, "plain").limited(smallest=enough)
+    # This property is the control `same`, and the control `changed` runs beside it.
+    own = replace(reseeded(trial, 0).limited(smallest={**trial.limits.smallest, **enough}), has_controls=True)
     return _named(own, lambda: symptoms.varies(trial, 0) or cause_of(trial, 0, "nondeterministic"))
 
 
@@ -95,16 +99,24 @@ def _streams(subject: Subject) -> Test:
         ignored = symptoms.ignores_state(trial, 0) if calling.frame else None
         return ignored or "it takes frames of one size, so there is no whole to hold them against"
     forms: list[StepForm | None] = [None] if calling.state or description.holds_state else []
-    if not description.bidirectional:
-        forms += step_forms(trial, 0)
+    if subject.step or not description.bidirectional:
+        stepping = step_forms(trial, 0, subject.step)
+        forms += stepping.forms
+        for method, reason in stepping.failures.items():
+            return question(
+                f"{trial.sides[0].label} has the method {method}, which could not be called a step at a time: "
+                f"{reason}. If another method takes the steps, name it with --step NAME; if none does, add --step none."
+            )
     each = [in_chunks(trial, form) for form in forms if "steps" not in trial.space.pins]
-    trials = [
-        one
-        for chunks in each
-        if holds(chunks) is not None
-        for one in _named(chunks, functools.partial(why_chunks_differ, chunks))
-    ]
+    # A method that is there for steps must be judged, while a call with a state may be there for something else.
+    each = [chunks for chunks in each if _has_a_method(chunks) or holds(chunks) is not None]
+    trials = [one for chunks in each for one in _named(chunks, functools.partial(why_chunks_differ, chunks))]
     return trials or "it returns no state that it could be given back, and has no `step` that could be called"
+
+
+def _has_a_method(chunks: ModelTrial) -> bool:
+    form = chunks.callings[1].form
+    return bool(form and form.method and not form.prefix)
 
 
 def _any_size(subject: Subject) -> Test:

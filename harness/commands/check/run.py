@@ -5,17 +5,20 @@ from dataclasses import astuple, replace
 
 from msgspec import structs
 
+from ....cases.case import MODEL
 from ....cases.errors import Unavailable, UsageError
 from ....cases.traps import find_case
 from ....implementations.loading import live
+from ....implementations.names import hint
 from ....reports.check import Check, Property
-from ....reports.result import FORMAT, Cause, Section, SideInfo, summarise
+from ....reports.result import FORMAT, Cause, Row, Section, SideInfo
 from ...binding.binding import Binding, bind
-from ...binding.names import hint
 from ...binding.probe import Obstacle
 from ...examining.examination import Progress, examine, silent
 from ...examining.so_far import SoFar
 from ...explaining.models import symptoms
+from ...judging.ledger import question
+from ...judging.verdict import reclassified, summarise, with_causes, with_open_row, with_rows
 from ...opening.detection import is_model
 from ...opening.kinds import can_run_whole
 from ...opening.programs import open_program
@@ -28,7 +31,6 @@ from .properties import PROPERTIES, Subject
 from .sizes import baked_sizes, free_axes
 
 _LARGEST_BATCH = 33  # some properties cost a call for each row
-_DATA_CASES = 4
 _QUESTION = (
     "Is axis 0 of your data its steps or its batch? If it is the batch, as a DataLoader gives it, the recurrence runs "
     "across your examples. Say which with --layout batch-major or --layout time-major."
@@ -70,7 +72,7 @@ def _not_a_model(spec: object, name: str) -> UsageError:
 def _checked(side: Side, binding: Binding, settings: Settings, progress: Progress, so_far: SoFar) -> Check:
     trial = binding.trial
     largest = {**trial.limits.largest, "batch": min(trial.limits.largest.get("batch", _LARGEST_BATCH), _LARGEST_BATCH)}
-    trial = replace(trial.limited(largest=largest), leading=trial.leading[:_DATA_CASES], notes=())
+    trial = replace(trial.limited(largest=largest), notes=(), has_controls=False)
     free = [name for name in free_axes(trial) if name not in settings.pins]
     baked = baked_sizes(trial, free)
     trial = replace(trial.pinned(**baked), replay=whole_replay_line([side], settings))
@@ -84,17 +86,18 @@ def _checked(side: Side, binding: Binding, settings: Settings, progress: Progres
 
     def record(done: list[Section]) -> Check:
         result = summarise([info], done, settings.seed, list(binding.trial.notes))
-        verdict = "inconclusive" if asks and result.equivalent else result.verdict
-        result = structs.replace(result, verdict=verdict, scope="whole", binding=binding.links)
+        result = structs.replace(result, scope="whole", binding=binding.links)
+        if asks:
+            result = with_open_row(result, question(_QUESTION))
         properties = [_property(name, done, untested.get(name, "not reached")) for name in PROPERTIES]
-        question = _QUESTION if asks else ""
-        return Check(**structs.asdict(result), properties=properties, recurs_along=axis, question=question)
+        asked = _QUESTION if asks else ""
+        return Check(**structs.asdict(result), properties=properties, recurs_along=axis, question=asked)
 
     so_far.sum_up = lambda known: record(known) if known else None
     for name, test_of in PROPERTIES.items():
         # The first two do not depend on the layout.
         skipped = obstacle if not (asks and name in ("repeatable", "stateless") and not _faulty(sections)) else ""
-        test = skipped or test_of(Subject(replace(trial, name=name), free, baked, padded))
+        test = skipped or test_of(Subject(replace(trial, name=name), free, baked, padded, settings.step))
         if isinstance(test, str):
             untested[name] = test
             continue
@@ -131,11 +134,13 @@ def _recurrence_axis(trial: ModelTrial, binding: Binding) -> int | None:
 
 
 def _examined(
-    name: str, test: list[ModelTrial] | Cause, settings: Settings, progress: Progress, so_far: SoFar
+    name: str, test: list[ModelTrial] | Cause | Row, settings: Settings, progress: Progress, so_far: SoFar
 ) -> Section:
     """The first of the trials that does not hold, or else the last."""
     if isinstance(test, Cause):
-        return Section(name=name, cell="model", dtype="", verdict="different", causes=[test])
+        return with_causes(Section(name=name, cell=MODEL, dtype="", verdict="inconclusive"), [test])
+    if isinstance(test, Row):
+        return with_rows(Section(name=name, cell=MODEL, dtype="", verdict="inconclusive"), test)
     for trial in test:
         section = _one(trial, settings, progress, so_far)
         if section.verdict != "equivalent":
@@ -170,6 +175,6 @@ def _granted(trial: ModelTrial, cause: Cause, allowed: bool) -> ModelTrial | Non
 def _with_allowed(section: Section, settings: Settings) -> Section:
     if not section.causes or any(cause.id not in settings.allow for cause in section.causes):
         return section
-    return structs.replace(
-        section, verdict="equivalent", causes=[], allowed=section.causes, smallest_case=None, faults=[]
-    )
+    names = ", ".join(cause.id for cause in section.causes)
+    section = structs.replace(section, causes=[], allowed=section.causes, smallest_case=None, faults=[])
+    return reclassified(section, "excused", f"{names} is allowed")

@@ -1,5 +1,6 @@
 """Beside a run of two whole models, a comparison of their layers: it names a convention, and sees beneath rounding."""
 
+import contextlib
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,55 +10,58 @@ from msgspec import structs
 
 from ....cases.errors import Unavailable, UsageError
 from ....implementations.adapter import load
-from ....implementations.conventions.catalogue import is_allowed
 from ....implementations.layers.mending import NoEdit
 from ....implementations.loading.programs import find_program
 from ....implementations.loading.reading import locate
-from ....reports.result import Cause, Comparison, Section, summarise
+from ....reports.result import Cause, Comparison, Section
 from ...explaining.models.weights import IN_LAYERS
+from ...judging.ledger import question
+from ...judging.verdict import reclassified, with_rows, with_sections
 from ...opening.detection import is_model
+from ...opening.side import Side
 from ...settings import Settings
 from .mending import mends_of
-from .plan import Plan
+from .plan import Plan, WholeModels
+from .routes import asks_for_layers, plan_inside, plan_with_other_b
 
 Run = Callable[[Plan, Settings], Comparison]
 _LAYER_CASES = 30
+_BY_THE_LAYERS = "what the layers show is allowed"
 # TensorFlow's converter gives every fused LSTM a clip of 10, which only a run can show to matter.
 _NO_FAULT_BENEATH = ("reduced-precision", "cell-clip")
 
 
-def with_layers(whole: Comparison, plan: Plan, settings: Settings, run: Run) -> Comparison:
-    is_coarse = plan.is_narrow or any(cause.id == "reduced-precision" for cause in (*whole.causes, *whole.allowed))
-    is_open = any(section.unexplained for section in whole.sections) or any(
-        map(_is_in_layers, (*whole.causes, *whole.allowed))
-    )
+def with_layers(whole: Comparison, plan: Plan, settings: Settings, run: Run) -> tuple[Comparison, Side | None]:
+    """The comparison with what the layers show; and B with its layers mended, where that was tried."""
+    if plan.whole is None or settings.case:
+        return whole, None
+    causes = (*whole.causes, *whole.allowed)
+    is_narrow = any(side.description.precision for side in plan.sides)
+    is_coarse = is_narrow or any(cause.id == "reduced-precision" for cause in causes)
+    is_open = any(section.unexplained for section in whole.sections) or any(map(_is_in_layers, causes))
     is_elsewhere = whole.location is not None and whole.location.where != "inside" and not whole.causes
-    if settings.case or not (plan.always_inside or is_coarse or (is_open and not is_elsewhere)):
-        return whole
-    sections = list(whole.sections)
-    if is_coarse and not is_open:
-        sections = _beneath(sections, plan.beneath(), settings)
+    is_asked = asks_for_layers(plan)
+    if not (is_asked or is_coarse or (is_open and not is_elsewhere)):
+        return whole, None
     brief = replace(settings, cases=min(settings.cases, _LAYER_CASES), corpus=None)
     try:
-        inner = plan.inside()
-        layers = run(inner, brief) if inner else None
+        inner = plan_inside(plan.whole)
+        if inner is None:
+            return whole, None
+        layers = run(inner, brief)
     except Unavailable:
-        layers = None
-    if inner and layers is not None:
-        named = [section for section in layers.sections if _names_something(section, is_coarse and not is_open)]
-        if named and is_open:
-            sections = _accounted_for(sections, _after_mending(plan, inner, layers, settings, run), named)
-        sections += layers.sections if plan.always_inside else named
-    again = summarise(whole.sides, sections, whole.seed, whole.notes)
-    verdict = whole.verdict if again.equivalent and whole.verdict == "inconclusive" else again.verdict
-    return structs.replace(
-        whole,
-        verdict=verdict,
-        sections=sections,
-        causes=again.causes,
-        allowed=again.allowed,
-        smallest_case=again.smallest_case,
-    )
+        return whole, None
+    sections, mended = whole.sections, None
+    named = [section for section in layers.sections if _names_something(section, is_coarse and not is_open)]
+    if named and is_open:
+        # Unless every cause is allowed, the verdict stands, and the mended B only shows whether more is wrong.
+        chosen = brief if layers.causes else replace(settings, corpus=None)
+        rest, mended = _after_mending(plan.whole, inner, layers, chosen, run)
+        sections = _accounted_for(sections, rest, named)
+    result = with_sections(whole, [*sections, *(layers.sections if is_asked else named)])
+    # The layers are only a part of what the whole models' resolution speaks of.
+    resolution = result.sections[0].resolution if result.equivalent else None
+    return structs.replace(result, location=whole.location, resolution=resolution), mended
 
 
 def _is_in_layers(cause: Cause) -> bool:
@@ -69,35 +73,26 @@ def _names_something(section: Section, beneath_rounding: bool) -> bool:
     return any(cause.id not in _NO_FAULT_BENEATH or not beneath_rounding for cause in causes)
 
 
-def _beneath(sections: list[Section], causes: list[Cause], settings: Settings) -> list[Section]:
-    causes = [cause for cause in causes if not is_allowed(cause.id, settings.allow)]
-    if not causes:
-        return sections
-    return [structs.replace(sections[0], verdict="different", causes=[*sections[0].causes, *causes]), *sections[1:]]
-
-
-def _after_mending(plan: Plan, inner: Plan, layers: Comparison, settings: Settings, run: Run) -> Comparison | None:
-    """The whole models again, with B's layers made to follow A's. Nothing if B cannot be edited."""
-    spec = plan.specs[1]
+def _after_mending(
+    models: WholeModels, inner: Plan, layers: Comparison, settings: Settings, run: Run
+) -> tuple[Comparison | None, Side | None]:
+    """The whole models again, with B's layers made to follow A's; and that B. Nothing if B cannot be edited."""
+    spec = models.pair[1].spec
     with tempfile.TemporaryDirectory() as folder:
         if hasattr(spec, "SerializeToString"):  # a live ONNX model
             Path(folder, "live.onnx").write_bytes(spec.SerializeToString())
             spec = str(Path(folder, "live.onnx"))
         file = find_program(spec) if isinstance(spec, str) and is_model(spec) else None
         if file is None or not file.path.is_file():
-            return None
+            return None, None
         draft = Path(folder, f"mended-{file.path.name}")
-        try:
+        with contextlib.suppress(NoEdit, UsageError, Unavailable):
             path, format = locate(file.path)
-            if not format.edit:
-                return None
-            load(format.edit)(path, draft, mends_of(inner, layers))
-            mended = plan.with_other_b(str(spec).replace(str(file.path), str(draft), 1))
-            # Unless every cause is allowed, the verdict stands, and this only shows whether more is wrong.
-            cases = min(settings.cases, _LAYER_CASES) if layers.causes else settings.cases
-            return run(mended, replace(settings, cases=cases, corpus=None)) if mended else None
-        except (NoEdit, UsageError, Unavailable):
-            return None
+            if format.edit:
+                load(format.edit)(path, draft, mends_of(inner, layers))
+                if mended := plan_with_other_b(models, str(spec).replace(str(file.path), str(draft), 1)):
+                    return run(mended, settings), mended.sides[1]
+    return None, None
 
 
 def _accounted_for(sections: list[Section], mended: Comparison | None, named: list[Section]) -> list[Section]:
@@ -119,9 +114,9 @@ def _accounted_for(sections: list[Section], mended: Comparison | None, named: li
             note = (
                 "What is allowed cannot be undone in the whole model, so the rest was not judged. Try --scope layers."
             )
-            section = structs.replace(section, verdict="inconclusive", notes=[*section.notes, note])
+            section = with_rows(reclassified(section, "unjudged", _BY_THE_LAYERS), question(note))
         elif all_allowed and not causes and section.confirmed_on:
-            section = structs.replace(section, verdict="equivalent", smallest_case=None)
+            section = reclassified(structs.replace(section, smallest_case=None), "excused", _BY_THE_LAYERS)
         kept.append(section)
     return kept
 

@@ -8,10 +8,10 @@ from ....cases.case import MODEL
 from ....cases.errors import Unavailable, UsageError
 from ....cases.traps import find_case
 from ...binding.binding import Binding, bind, transposed
+from ...binding.first_state import with_a_first_state
 from ...binding.probe import Obstacle
 from ...binding.streaming import with_state_fed_back
 from ...explaining.models.explain import explain_models
-from ...explaining.models.weights import beneath_rounding
 from ...opening.side import Side
 from ...running.models.properties import holds
 from ...running.models.trial import ModelTrial
@@ -77,20 +77,12 @@ def agree(trial: ModelTrial) -> bool:
 def plan_bound(binding: Binding, settings: Settings) -> Plan:
     trial = replace(binding.trial, replay=whole_replay_line(binding.trial.sides, settings))
     trials = [_explained_by(trial, functools.cache(lambda: transposed(binding, settings)))]
-    if in_chunks := with_state_fed_back(trial):
-        name = in_chunks.name if trial.name == "whole model" else f"{trial.name}, {in_chunks.name}"
-        trials.append(_explained_by(replace(in_chunks, name=name), list))
+    if sequel := with_state_fed_back(trial) or with_a_first_state(trial):
+        name = sequel.name if trial.name == "whole model" else f"{trial.name}, {sequel.name}"
+        trials.append(_explained_by(replace(sequel, name=name), list))
     if settings.case and (case := find_case(settings.case)).cell == MODEL:
         trials = [replace(one, cases=(case,), explains=False, is_sequel=False) for one in trials]
-    is_narrow = any(side.description.precision for side in trial.sides)
-    return Plan(
-        trial.sides,
-        trials,
-        scope="whole",
-        binding=binding.links,
-        is_narrow=is_narrow,
-        beneath=functools.partial(beneath_rounding, trial),
-    )
+    return Plan(trial.sides, trials, scope="whole", binding=binding.links)
 
 
 def _explained_by(trial: ModelTrial, others: Callable[[], list[ModelTrial]]) -> ModelTrial:

@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -13,17 +14,17 @@ from ....cases.traps import find_case
 from ....implementations.conventions import CANONICAL
 from ....implementations.conventions.switches import Allowance
 from ....implementations.data.reading import arguments_of
-from ....reports.result import Cause, Link, Scope, Section
+from ....reports.result import Link, Scope, Section
 from ...explaining.cells.explain import explain_cells
 from ...opening.side import Side
 from ...opening.workers.runner import Through
-from ...running.cells.calls import judge_cells
 from ...running.cells.trial import CellTrial
 from ...running.trial import Trial
 from ...settings import Settings
 
 if TYPE_CHECKING:
     from ....implementations.layers.layer import Layer
+    from ...opening.kinds import Opened
 
 _COSTLY = 256  # units in a layer
 
@@ -39,6 +40,15 @@ _DATA = _Data()
 
 
 @dataclass(frozen=True)
+class WholeModels:
+    """Two whole models as they were opened, and the settings that they were planned with."""
+
+    pair: Sequence["Opened"]
+    settings: Settings
+    opened: ExitStack  # it closes any further side that is started for them
+
+
+@dataclass(frozen=True)
 class Plan:
     sides: Sequence[Side]
     trials: Sequence[Trial]
@@ -50,13 +60,7 @@ class Plan:
     pairs: Sequence[tuple["Layer", "Layer"]] = ()  # of two models: the layers that are held against each other
     doubt: str = ""  # why the sides would not be equivalent even if every trial agrees
     findings: Sequence[Section] = ()  # what was settled without running anything
-    # Of whole models.
-    specs: Sequence[object] = ("", "")
-    inside: Callable[[], "Plan | None"] = lambda: None  # their layers
-    always_inside: bool = False  # an option has asked for those too
-    is_narrow: bool = False  # a side's rounding may hide a fault
-    beneath: Callable[[], list[Cause]] = list  # what their weights show, whatever the rounding
-    with_other_b: Callable[[str], "Plan | None"] = lambda spec: None
+    whole: WholeModels | None = None  # of two whole models, so that their layers can be compared too
 
 
 def trial_between(name: str, space: Space, sides: Sequence[Side], settings: Settings) -> CellTrial:
@@ -75,7 +79,7 @@ def trial_between(name: str, space: Space, sides: Sequence[Side], settings: Sett
 
 
 def cell_trial(name: str, space: Space, sides: tuple[Side, ...], allowances: tuple[Allowance, ...]) -> CellTrial:
-    return CellTrial(name, space, sides, allowances, judge=judge_cells, explain=explain_cells)
+    return CellTrial(name, space, sides, allowances, explain=explain_cells)
 
 
 def _with_own_peepholes(side: Side) -> Side:
@@ -124,7 +128,7 @@ def whole_replay_line(sides: Sequence[Side], settings: Settings) -> Callable[[Ca
     data: object = [os.fspath(argument) for argument in arguments_of(settings.data)] or _DATA
     if isinstance(data, list) and len(data) == 1:
         data = data[0]
-    more = {"data": None if settings.data is None else data, "state": list(settings.state)}
+    more = {"data": None if settings.data is None else data, "state": list(settings.state), "step": settings.step}
     return replay_line(sides, settings, len(sides) == 1, layout=settings.layout, **more)
 
 

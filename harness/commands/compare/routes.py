@@ -1,7 +1,6 @@
 """Which plan two sides get, by their kinds. Two programs are run whole, and only `--scope layers` says otherwise."""
 
 import contextlib
-import functools
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -25,7 +24,7 @@ from .cells import plan_implementations
 from .layers.plan import plan_models
 from .layers.state_dict import beside_state_dict
 from .models import agree, plan_whole
-from .plan import Plan
+from .plan import Plan, WholeModels
 
 _ONLY_LAYERS = "Only the recurrent layers were compared."
 _OF_LAYERS = (*OF_WEIGHTS, "state")  # pins
@@ -79,31 +78,35 @@ def _between_programs(pair: Sequence[Opened], settings: Settings, opened: ExitSt
         with contextlib.suppress(UsageError, Unavailable):
             return plan_implementations([one.spec for one in pair], settings, opened)
     if not isinstance(plan, Obstacle):
-        return with_layers_beside(plan, pair, settings, opened)
+        return replace(plan, whole=WholeModels(pair, settings, opened))
     if whole.data is not None or settings.case:
         raise UsageError(plan.reason)
     return _instead_of_whole(pair, plan.reason, _for_layers(settings), opened)
 
 
-def with_layers_beside(plan: Plan, pair: Sequence[Opened], settings: Settings, opened: ExitStack) -> Plan:
-    """The plan of two whole models, able to compare their layers too. An option that is for layers asks for that."""
-    layers = _for_layers(settings)
-    is_asked = bool(layers.pins or settings.assume or settings.cell)
+def asks_for_layers(plan: Plan) -> bool:
+    """Whether two whole models have their layers compared too, even if they agree."""
+    assert plan.whole
+    settings = plan.whole.settings
+    has_other_dtype = settings.dtype not in (None, plan.trials[0].space.dtype)
+    # The weights and attributes of a graph with one layer are all of it.
+    is_one_layer = all(side.description.one_layer for side in plan.sides)
+    return _has_layer_options(settings) or has_other_dtype or is_one_layer
 
-    def inside() -> Plan | None:
-        try:
-            models = [one.layers() for one in pair]
-            return plan_models(models, layers, opened) if all(map(is_model, models)) else None
-        except UsageError:
-            if is_asked:
-                raise
-            return None
 
-    again = functools.partial(_with_other_b, pair[0], _for_whole(settings), opened)
-    specs = [one.spec for one in pair]
-    always = is_asked or settings.dtype not in (None, plan.trials[0].space.dtype)
-    always |= all(side.description.one_layer for side in plan.sides)  # its weights and attributes are then all of it
-    return replace(plan, inside=inside, always_inside=always, with_other_b=again, specs=specs)
+def _has_layer_options(settings: Settings) -> bool:
+    return bool(_for_layers(settings).pins or settings.assume or settings.cell)
+
+
+def plan_inside(models: WholeModels) -> Plan | None:
+    """The plan for their recurrent layers. Nothing if those cannot be read, unless an option has asked for them."""
+    try:
+        layers = [model.layers() for model in models.pair]
+        return plan_models(layers, _for_layers(models.settings), models.opened) if all(map(is_model, layers)) else None
+    except UsageError:
+        if _has_layer_options(models.settings):
+            raise
+        return None
 
 
 def _whole(pair: Sequence[Opened], settings: Settings) -> Plan | Obstacle:
@@ -112,8 +115,9 @@ def _whole(pair: Sequence[Opened], settings: Settings) -> Plan | Obstacle:
     return plan_whole(told_apart([one.side for one in pair if one.side]), settings)
 
 
-def _with_other_b(a: Opened, settings: Settings, opened: ExitStack, spec: str) -> Plan | None:
-    plan = _whole([a, open_one(spec, settings.for_side(1), opened)], settings)
+def plan_with_other_b(models: WholeModels, spec: str) -> Plan | None:
+    settings = _for_whole(models.settings)
+    plan = _whole([models.pair[0], open_one(spec, settings.for_side(1), models.opened)], settings)
     return plan if isinstance(plan, Plan) else None
 
 

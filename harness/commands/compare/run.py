@@ -8,11 +8,14 @@ from dataclasses import replace
 from msgspec import structs
 
 from ....cases.errors import Unavailable, UsageError
-from ....reports.result import FORMAT, Comparison, Section, SideInfo, summarise
+from ....reports.result import FORMAT, Comparison, Section, SideInfo
 from ...examining.examination import Progress, examine, silent
 from ...examining.so_far import SoFar
+from ...judging.ledger import question
+from ...judging.verdict import summarise, with_open_row
 from ...opening.detection import is_model
 from ...opening.naming import is_function
+from ...opening.side import Side
 from ...settings import DEFAULT_CASES, Settings
 from .cells import plan_implementations
 from .plan import Plan
@@ -64,6 +67,13 @@ def _plan(a: object, b: object, settings: Settings, opened: ExitStack) -> Plan:
 
 
 def carry_out(plan: Plan, settings: Settings, progress: Progress = silent, so_far: SoFar | None = None) -> Comparison:
+    return carry_out_and_mend(plan, settings, progress, so_far)[0]
+
+
+def carry_out_and_mend(
+    plan: Plan, settings: Settings, progress: Progress, so_far: SoFar | None
+) -> tuple[Comparison, Side | None]:
+    """The comparison; and B with its layers mended, where their causes were undone to see what is left."""
     if so_far:
         so_far.sum_up = lambda sections: _summed_up(plan, [*sections, *plan.findings], settings) if sections else None
 
@@ -72,7 +82,7 @@ def carry_out(plan: Plan, settings: Settings, progress: Progress = silent, so_fa
         return _summed_up(one, [*sections, *one.findings], chosen)
 
     if plan.scope != "whole":
-        return run(plan, settings)
+        return run(plan, settings), None
     from .inside import with_layers
 
     return with_layers(run(plan, settings), plan, settings, run)
@@ -88,5 +98,5 @@ def _summed_up(plan: Plan, sections: list[Section], settings: Settings) -> Compa
         result, scope=plan.scope, partial=plan.partial, fell_back=plan.fell_back, binding=list(plan.binding)
     )
     if result.equivalent and plan.doubt:
-        return structs.replace(result, verdict="inconclusive", notes=[*result.notes, plan.doubt])
+        return with_open_row(result, question(plan.doubt))
     return result

@@ -6,10 +6,12 @@ import numpy as np
 
 from ....cases.case import Case
 from ....cases.generator import MIN_CASES, generate
-from ...judging.cells.allowances import flush, noise
+from ....cases.problem import Gradient
+from ....cases.thresholds import THRESHOLD
+from ...judging.cells.allowances import noise
 from ...judging.cells.expectation import expect
-from ...judging.envelope import THRESHOLD
 from ...running.calls import outcomes
+from ...running.cells.flushing import flush
 from ...running.cells.trial import CellTrial
 
 
@@ -30,7 +32,7 @@ def signed_sums(trial: CellTrial, case: Case) -> list[tuple[float, float]]:
     present = sorted(name for name in trial.compared(problem) if name in outputs and name in expected.envelopes)
     sums = []
     for gradients in (False, True):
-        if names := [name for name in present if name.startswith("d_") == gradients]:
+        if names := [name for name in present if isinstance(name, Gradient) == gradients]:
             values = np.concatenate([np.ravel(outputs[name]) for name in names]).astype(np.float64)
             signs = np.where(np.random.RandomState(0).random_sample(values.size) < 0.5, -1.0, 1.0)
             total = signs @ np.nan_to_num(values, nan=1e3, posinf=1e3, neginf=1e3)

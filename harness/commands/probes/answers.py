@@ -13,10 +13,10 @@ from ....reports.result import FORMAT as RESULT_FORMAT
 from ....reports.result import Comparison
 from ....reports.stored import read_json
 from ...examining.examination import Progress, silent
-from ...judging.cells.allowances import is_flush
 from ...opening.opening import open_side
 from ...opening.side import Side
 from ...opening.workers.runner import InProcess, NotRecorded
+from ...running.cells.flushing import is_flush
 from ...settings import Settings
 from ..compare.plan import Plan, cell_trial
 from ..compare.run import carry_out

@@ -22,8 +22,8 @@ from ...examining.showing import PICTURE
 from ...explaining.cells import approximation, behaviour, ladder
 from ...explaining.cells.explain import probing
 from ...explaining.confirming import fresh
-from ...judging.cells.allowances import flushing
 from ...opening.opening import open_side
+from ...running.cells.flushing import flushing
 from ...running.cells.trial import CellTrial
 from ...settings import Settings
 from ..compare.plan import cell_trial

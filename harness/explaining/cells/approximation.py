@@ -12,6 +12,7 @@ import numpy as np
 from ....cases.case import GATES, Case
 from ....cases.dtypes import UNIT_ROUNDOFF, Array, rounded
 from ....cases.problem import Problem
+from ....cases.thresholds import EXACT_ACTIVATION, LARGEST_APPROXIMATION
 from ....implementations.conventions.formula import KNOTS
 from ....implementations.conventions.switches import Switches
 from ...running.cells.trial import CellTrial
@@ -21,9 +22,7 @@ _CASE = Case(hidden=37, state=False)  # seven calls hold the points
 _OPEN = 30.0
 _POINTS = np.array([-_OPEN, *np.interp(np.arange(2 * len(KNOTS) - 1) / 2, np.arange(len(KNOTS)), KNOTS), _OPEN])
 _ZERO = len(_POINTS) // 2
-_EXACT = 8.5  # unit roundoffs: TensorFlow's tanh is 8.1 off
 _BFLOAT16 = 2.0**-7  # the most that rounding a gate's input and output to it does
-_LARGEST = 0.05  # past this it is another function; a hard sigmoid is at least 0.056 off
 
 
 @dataclass(frozen=True)
@@ -68,13 +67,13 @@ def measured(trial: CellTrial) -> Switches:
     """The switches that follow the side's approximations; none if it has none, or if they cannot be seen."""
     for by_input in (False, True):
         ys, cs = _swept(trial, by_input)
-        if moving := [block for block, y in enumerate(ys[::2]) if np.ptp(y) >= _LARGEST]:
+        if moving := [block for block, y in enumerate(ys[::2]) if np.ptp(y) >= LARGEST_APPROXIMATION]:
             break
     if trial.space.cell == "lstm" and len(moving) == 1:
         # Coupled gates: an open forget gate shuts the input gate, so that no other block shows.
         ys, cs = _swept(trial, by_input, negated=moving[0])
     (allowance,), dtype = trial.allowances, trial.space.dtype
-    limit = _EXACT * max(UNIT_ROUNDOFF[dtype], allowance.roundoff, allowance.jitter)
+    limit = EXACT_ACTIVATION * max(UNIT_ROUNDOFF[dtype], allowance.roundoff, allowance.jitter)
     if not ys or any(np.abs(once - again[::-1]).max() > limit for once, again in zip(ys[::2], ys[1::2])):
         return {}
     ys, cs = ys[::2], cs[::2]
@@ -84,7 +83,7 @@ def measured(trial: CellTrial) -> Switches:
     gates = [y / (2 * y[_ZERO]) for y in ys if abs(y[_ZERO]) > 0.1]
     gate = _nearest([*gates, *(1 - one for one in gates)], exact_sigmoid) if gates else np.rint(exact_sigmoid)
     tanh, tanh_limit = _nearest([row / gate[-1] for row in (*ys, *cs)], exact_tanh), limit
-    if trial.space.cell == "lstm" and np.abs(tanh - exact_tanh).max() > _LARGEST:
+    if trial.space.cell == "lstm" and np.abs(tanh - exact_tanh).max() > LARGEST_APPROXIMATION:
         pairs = itertools.permutations(ys, 2)
         tanh, tanh_limit = _nearest([_through_y(a, gate, *pair) for pair in pairs], exact_tanh), 4 * limit
     errors = {"tanh": _error(a, tanh, exact_tanh), "sigmoid": _error(a, gate, exact_sigmoid)}
@@ -135,7 +134,7 @@ def _error(a: Array, values: Array, exact: Array) -> _Error | None:
     errors = values - exact
     largest = float(np.abs(errors).max())
     scaled = exact * (values @ exact) / (exact @ exact)
-    if not largest <= _LARGEST or np.abs(values - scaled).max() < largest / 4:
+    if not largest <= LARGEST_APPROXIMATION or np.abs(values - scaled).max() < largest / 4:
         return None  # a plain factor is some other mistake
     curve = np.array([float(f"{error:.4g}") for error in np.interp(KNOTS, a, errors)])
     if (rest := float(np.abs(errors - np.interp(a, KNOTS, curve)).max())) < largest / 3:

@@ -9,15 +9,15 @@ import numpy as np
 from ....cases.case import Case
 from ....cases.dtypes import UNIT_ROUNDOFF, Array, rounded
 from ....cases.problem import Outputs, Problem
+from ....cases.thresholds import THRESHOLD
 from ....implementations.conventions.behaviour import PRECISIONS
 from ....implementations.conventions.layout import AXES
 from ....implementations.conventions.switches import Allowance, Conventions
 from ....implementations.reference import evaluate
 from ....implementations.reference.misreadings import Undefined
-from ...judging.cells.allowances import flush
 from ...judging.cells.expectation import expect
 from ...judging.diff import HUGE, in_envelopes
-from ...judging.envelope import THRESHOLD
+from ...running.cells.flushing import flush
 from ...running.cells.trial import CellTrial
 from .ladder import nudged, squared
 from .observations import TYPICAL, Observation, matches, observe, residual, unit

@@ -8,16 +8,17 @@ import numpy as np
 
 from ....cases.case import Case
 from ....cases.dtypes import UNIT_ROUNDOFF
+from ....cases.problem import Gradient
+from ....cases.thresholds import FEWEST_CONFIRMING, THRESHOLD
 from ....implementations.conventions.catalogue import CAUSES
 from ....implementations.conventions.switches import Allowance
 from ....reports.result import Cause
-from ...judging.envelope import THRESHOLD
 from ...running.calls import outcomes
 from ...running.cells.trial import CellTrial
 from ...running.tally import Tally
 from ...running.trial import Diagnosis
 from ..causes import as_change_to_b, causes_of, with_accepted
-from ..confirming import MIN_CONFIRMED, fresh
+from ..confirming import fresh
 from . import ladder
 from .interrogation import Interrogation
 from .miniature import miniature
@@ -113,7 +114,7 @@ def _confirm(trial: CellTrial, cases: list[Case]) -> tuple[Allowance, int]:
         squares = [ladder.squared(case, trial.space, k % 2 == 1) for k, case in enumerate(cases[:_SQUARE_CASES])]
         more, shown_too = _rerun(trial, squares)
         counts, shown = counts + more, shown | shown_too
-    if counts["contradicted"] or counts["agreed"] < MIN_CONFIRMED:
+    if counts["contradicted"] or counts["agreed"] < FEWEST_CONFIRMING:
         return allowance, 0
     return allowance.switched(**dict.fromkeys(shown, True)), counts["agreed"]
 
@@ -128,7 +129,7 @@ def _rerun(trial: CellTrial, cases: list[Case]) -> tuple[Counter[str], set[str]]
             if outcome.case.padding == "nan" and all(np.isnan(outcome.got[name]).any() for name in names):
                 with_nan.append(replace(outcome.case, padding="garbage"))
                 continue
-            status = "agreed" if all(name.startswith("d_") for name in names) else "contradicted"
+            status = "agreed" if all(isinstance(name, Gradient) for name in names) else "contradicted"
             if status == "agreed":
                 counts["gradients"] += 1
                 # A fault of the forward pass that is just too faint to see there may show faintly in the gradients.

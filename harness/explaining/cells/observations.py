@@ -6,13 +6,14 @@ import numpy as np
 
 from ....cases.dtypes import UNIT_ROUNDOFF, Array
 from ....cases.problem import Outputs, Problem
+from ....cases.thresholds import THRESHOLD
 from ....implementations.conventions.switches import Allowance
 from ....implementations.reference import evaluate
 from ....implementations.reference.misreadings import Undefined
-from ...judging.cells.allowances import flush, masked, noise
+from ...judging.cells.allowances import masked, noise
 from ...judging.cells.expectation import expect
 from ...judging.diff import gaps
-from ...judging.envelope import THRESHOLD
+from ...running.cells.flushing import flush
 from ...running.cells.trial import CellTrial
 
 TYPICAL = 1.5  # envelopes: a gap that leaves nothing to explain

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable, Iterator
 
 from ....cases.case import GIVEN, Case
+from ....cases.problem import Gradient
+from ....cases.thresholds import FEWEST_CONFIRMING
 from ....implementations.conventions.catalogue import CAUSES
 from ....reports.result import Cause
 from ...judging.outcome import Outcome
@@ -11,7 +13,7 @@ from ...running.calls import outcomes
 from ...running.models.trial import ModelTrial
 from ...running.tally import Tally
 from ...running.trial import Diagnosis, Trace
-from ..confirming import MIN_CONFIRMED, fresh
+from ..confirming import fresh
 from . import chunks, flips, precision, weights, wiring
 from .location import trace
 from .suspect import Suspect
@@ -52,7 +54,7 @@ def explain_models(transposed: Callable[[], list[ModelTrial]], tally: Tally, cas
     on_data = [case for case in cases if case.regime == GIVEN][:_DATA_CASES]
     drawn = [case for case in cases if case not in trial.leading]
     cases = [*failed, *on_data, *fresh(drawn[:_CONFIRMING])]
-    forward = any(not name.startswith("d_") for name in tally.widest)
+    forward = any(not isinstance(name, Gradient) for name in tally.widest)
     found: list[Suspect] = []
     agreed = 0
 
@@ -98,7 +100,7 @@ def _confirmed(trial: ModelTrial, cases: list[Case], old: int) -> int:
             return 0
         if outcome.status == "agreed" and index >= old:
             agreed += 1
-    return agreed if agreed >= MIN_CONFIRMED else 0
+    return agreed if agreed >= FEWEST_CONFIRMING else 0
 
 
 def _traced(trial: ModelTrial, standing: list[Suspect], shown: Outcome) -> Trace:

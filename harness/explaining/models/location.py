@@ -7,6 +7,7 @@ import numpy as np
 
 from ....cases.case import Case
 from ....cases.dtypes import Array
+from ....cases.problem import Gradient
 from ....implementations.programs.precision import STEPS
 from ....implementations.programs.program import Tap
 from ....reports.result import Location, Stage
@@ -30,7 +31,7 @@ class _Step:
 def trace(trial: ModelTrial, shown: Outcome) -> Trace:
     """The first tensor that has no counterpart, and never regains one, locates the fault."""
     is_coarse = any(trial.precision_of(side) in STEPS.keys() - {"tf32"} for side in (0, 1))
-    if is_coarse or shown.differing[0].startswith("d_"):
+    if is_coarse or isinstance(shown.differing[0], Gradient):
         return Trace()  # coarse values would match anything, or nothing
     case = shown.case
     taps = [[tap for tap in taps_of(trial, side, case) if tap.values.dtype.kind == "f"] for side in (0, 1)]

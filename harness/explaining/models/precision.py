@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from ....cases.dtypes import rounded
-from ....cases.problem import Outputs
+from ....cases.problem import Gradient, Outputs
 from ....implementations.conventions.behaviour import IF_INTENDED, SATURATION
 from ....implementations.programs.precision import HALF_TYPES, half_type_of
 from ....implementations.weights.likeness import is_among, pooled
 from ....reports.result import Cause
+from ...judging.diff import HUGE
 from ...running.calls import judge
 from ...running.models.properties import EXPERIMENTS
 from ...running.models.trial import ModelTrial
@@ -21,7 +22,7 @@ from .suspect import Suspect, cause_of
 
 
 def _cause(trial: ModelTrial, tally: Tally, side: int, precision: str, what: str) -> Cause:
-    gap = max((gap for name, gap in tally.widest.items() if not name.startswith("d_")), default=0.0)
+    gap = max((gap for name, gap in tally.widest.items() if not isinstance(name, Gradient)), default=0.0)
     summary = f"{what}, and differs by as much as that rounds: up to {gap:.2g}"
     fix = fix_for("reduced-precision", trial.sides[side]) or IF_INTENDED
     return cause_of(trial, side, "reduced-precision", value=precision, summary=summary, fix=fix)
@@ -113,9 +114,10 @@ def unstable(trial: ModelTrial, tally: Tally) -> Iterator[Suspect]:
     if trial.judged.wide:
         losses = (*next((one.losses for one in tally.differing if one.losses), tally.losses), 0.0, 0.0, 0.0)[1:3]
         side = int(losses[1] >= losses[0])
+        loses = f"loses {losses[side]:.1g} of an output's size" if losses[side] < HUGE else "overflows"
         summary = (
-            f"has the other side's formula, as a run in float64 shows, but loses {losses[side]:.1g} of an output's "
-            f"size in its own precision, where the other loses {losses[1 - side]:.1g}"
+            f"has the other side's formula, as a run in float64 shows, but {loses} "
+            f"in its own precision, where the other loses {losses[1 - side]:.1g}"
         )
         fix = f"subtract the largest value before exp, and divide by no product of gates; {IF_INTENDED}"
         origin = "a formula that overflows or cancels, such as exp(cumsum) or a quotient of running products"

@@ -9,13 +9,21 @@ import numpy as np
 
 from ....cases.case import Case
 from ....cases.dtypes import Array
+from ....cases.thresholds import THRESHOLD
 from ....implementations.programs.calling import Request
 from ....implementations.programs.program import Tap
 from ....reports.result import Cause
-from ...judging.envelope import THRESHOLD
-from ...judging.models.shaking import largest_in
+from ...judging.models.columns import largest_in
 from ...running.calls import judge
-from ...running.models.properties import EXPERIMENTS, PADDED, against_itself, holds, is_told_lengths, without_padding
+from ...running.models.properties import (
+    EXPERIMENTS,
+    PADDED,
+    against_itself,
+    holds,
+    is_told_lengths,
+    reseeded,
+    without_padding,
+)
 from ...running.models.trial import ModelTrial
 from .suspect import cause_of
 
@@ -32,10 +40,13 @@ def _trains(trial: ModelTrial, side: int) -> bool:
 
 
 def varies(trial: ModelTrial, side: int) -> Cause | None:
-    if holds(against_itself(trial, side, "plain")) is not False:
+    if holds(reseeded(trial, side)) is not False:
         return None
     if _trains(trial, side):
         return cause_of(trial, side, "training-mode")
+    if holds(against_itself(trial, side, "plain")):
+        summary = "draws random numbers, so the same call gives different results"
+        return cause_of(trial, side, "nondeterministic", summary=summary)
     # What cannot be reset may only seem to vary: after the same two calls, a leak gives the same result again.
     settled = against_itself(trial, side, "after-another")
     if holds(replace(settled, callings=(settled.callings[1],) * 2).pinned(steps=settled.space.pins.get("steps", 64))):

@@ -5,7 +5,9 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from ....cases.problem import Gradient
 from ....reports.result import Cause
+from ...running.models.controls import repeats_itself, samples
 from ...running.models.properties import PADDED, holds
 from ...running.models.trial import ModelTrial
 from ...running.tally import Tally
@@ -22,15 +24,25 @@ def _alone(trial: ModelTrial, symptom: Callable[[ModelTrial, int], Cause | None]
 
 
 def backward(trial: ModelTrial, tally: Tally) -> Iterator[Suspect]:
+    failures = [failure for outcome in tally.faulted for failure in outcome.failures.values() if failure.backward]
+    if failures:
+        summary = "has the same outputs as the other side, and no gradients where that has them"
+        fix = "remove any detach(), no_grad() or stop_gradient on the way, and mend its backward pass"
+        fix += "; if it only serves, add --allow backward-only"
+        yield Suspect(cause_of(trial, 1, "backward-only", summary=summary, fix=fix), ModelTrial.forward, shown=True)
+        return
     names = [name.removeprefix("d_") for name in tally.widest]
-    if trial.judged.gradients and names and all(name.startswith("d_") for name in tally.widest):
+    if trial.judged.gradients and names and all(isinstance(name, Gradient) for name in tally.widest):
         more = f" and {len(names) - _NAMED} more" if names[_NAMED:] else ""
         summary = f"has the same outputs as the other side, and other gradients of {', '.join(names[:_NAMED])}{more}"
         yield Suspect(cause_of(trial, 1, "backward-only", summary=summary), ModelTrial.forward)
 
 
 def randomness(trial: ModelTrial, tally: Tally) -> Iterator[Suspect]:
-    for side in (1, 0):
+    # Two sides that both sample, and that one seed makes repeatable, should have drawn the same numbers.
+    is_meant = all(samples(trial, side) and repeats_itself(trial, side) for side in (1, 0))
+    is_meant = is_meant and len({side.description.framework for side in trial.sides}) == 1
+    for side in () if is_meant else (1, 0):
         if cause := symptoms.varies(trial, side):
             noisy = None if cause.id == "state-leaks-between-calls" else side
             yield Suspect(cause, operator.methodcaller("judging", noisy=noisy, wide=False, gradients=False), shown=True)

@@ -5,16 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from ....cases.dtypes import SMALLEST_NORMAL, UNIT_ROUNDOFF, Array
-from ....cases.problem import Outputs, Problem
+from ....cases.problem import Gradient, Outputs, Problem
+from ....cases.thresholds import MOST_VISIBLE, RUNS, VISIBLE
 from ....implementations.conventions.switches import CANONICAL, Conventions
 from ....implementations.reference import evaluate_runs
 from ....implementations.reference.rounding import Noisy
-from ..envelope import RUNS, Expectation
+from ..envelope import Expectation
 
 # Noise as small as float64's roundoff would itself be rounded away, so it is injected larger and scaled back.
 _SMALLEST_NOISE = 2.0**-40
 _ABOVE_FLOAT32 = 2.0**-20  # likewise, where products are taken in float32
 _VALUES_AT_ONCE = 3_000_000
+_OUTPUTS = ("y", "h", "c")  # all else that the reference returns is a gradient
 
 
 def _values(problem: Problem) -> int:
@@ -59,6 +61,7 @@ def expect(
             noise = Noisy(injected, at_once, chunk, smallest if half else 0.0, injected / unit if is_rough else 0.0)
             results = evaluate_runs(problem, conventions, noise)
             near_kink |= noise.near_kink
+            results = {name if name in _OUTPUTS else Gradient(name): result for name, result in results.items()}
             for name, result in results.items():
                 spread = result[1:] - result[0]
                 spread *= spread  # in place, since a large matrix is mostly traffic
@@ -74,11 +77,11 @@ def expect(
         return float(max(map(abs, extremes)))
 
     # 1e-3 in float32. In the half types, 8 envelopes may reach a quarter of the outputs' size.
-    visible = min(4 * unit**0.5, 1 / 32)
+    visible = min(VISIBLE * unit**0.5, MOST_VISIBLE)
     chaotic = any(
         peak(values, name) > largest or peak(envelopes, name) > visible * max(1.0, peak(values, name))
         for name in values
-        if name in ("y", "h", "c")
+        if name in _OUTPUTS
     )
     overflows = noise.peak > largest or any(peak(values, name) > largest for name in values)
     if overflows and problem.cotangents is not None:

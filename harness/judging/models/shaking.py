@@ -1,26 +1,29 @@
 """The envelope of a whole model, which has no reference: how far its outputs move when its numbers are shaken."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ....cases import thresholds
 from ....cases.dtypes import Array
-from ....cases.problem import Outputs
-from ....implementations.programs.precision import SHAKE, STEPS, Shake
-from ..diff import gaps
-from ..envelope import RUNS, THRESHOLD, Expectation
+from ....cases.problem import Gradient, Outputs
+from ....cases.thresholds import CLEAR_GAP, CLOSE_CALL, FINE_SHAKE, RUNS, SHAKE, SMALLEST_NUMBER, THRESHOLD
+from ....implementations.programs.precision import STEPS, Shake
+from ..diff import difference, largest_gap
+from ..envelope import Expectation
+from .columns import among_peers, for_width, largest_in, magnitudes, spread, without_fills
+from .evidence import Call, Results
 
-_CLEAR = 30 * THRESHOLD  # a gap that two twins are enough to tell from rounding
-CLOSE_CALL = 4 * THRESHOLD
-_WHOLE_NUMBERS = 0.01  # an envelope that a difference of 1 is far outside
-_SMALLEST = 1e-38  # kernels may flush a smaller number to zero
+Pair = tuple[Outputs, Outputs]  # of A and B
 
 
 @dataclass(frozen=True)
 class Shaking:
-    run: Callable[[int, Shake | None], Outputs]  # a side on the case once more
-    side: int  # the one that has twins
+    """All that the envelope of one case depends on, beside the two sides' outputs."""
+
+    results: Results
+    call: Call  # the plain call of the side that has twins
     dtype: str
     steps: int
     precision: str = ""  # a narrower one that is taken as given
@@ -30,94 +33,156 @@ class Shaking:
     has_values: bool = True  # among its inputs, as against token ids alone
     calibrated: bool = False
     noisy: bool = False  # the side varies by itself, and that is taken as given
-    sizes: Mapping[str, float] = field(default_factory=dict)  # of each output, usually; 1 where it is not known
+    sizes: Outputs = field(default_factory=dict)  # of each output's columns, usually; 1 where it is not known
     # In a float64 run, only constants and weights have been rounded: by so much at the output, and each by so much.
     stored: tuple[float, float] | None = None
+
+    def twins(self, count: int, times: float = 1) -> list[Outputs]:
+        calls = []
+        for seed in range(count):
+            if self.noisy:
+                calls.append(replace(self.call, draw=2 + seed))
+            else:
+                shake = Shake(seed, self.precision, inputs=self.only is None, weights=self.only, times=times)
+                calls.append(replace(self.call, shake=shake))
+        return self.results.outputs(calls)
+
+    def both_sides(self, shake: Shake) -> list[Outputs]:
+        return self.results.outputs([replace(self.call, side=side, shake=shake) for side in (0, 1)])
+
+    def usual(self, name: str, width: int) -> Array:
+        return for_width(self.sizes.get(name, np.ones(width)), width)
 
 
 @dataclass(frozen=True)
 class OwnRounding:
-    """How the sides were seen to round, and the most that a sound formula may lose, for each output."""
+    """How the sides were seen to round, and the most that a sound formula may lose in each column."""
 
-    samples: list[Outputs]
-    limits: Mapping[str, float]
+    samples: list[Outputs] = field(default_factory=list)
+    limits: Mapping[str, Array | float] = field(default_factory=dict)
 
 
-def expect_whole(shaking: Shaking, outputs: tuple[Outputs, Outputs], own: OwnRounding | None = None) -> Expectation:
-    """Twins cost a run each, so they are asked only until the gap is known to be rounding, or known not to be."""
+@dataclass(frozen=True)
+class _Moves:
+    """How one output has moved."""
+
+    twins: list[Array]
+    fine_twins: list[Array]
+    own: list[Array]
+    own_limit: Array | float
+
+
+def expect_whole(shaking: Shaking, outputs: Pair, own: OwnRounding | None = None) -> Expectation:
+    """Twins cost a call each, so they are asked for only until the gap is known to be rounding, or known not to be."""
     is_int8 = shaking.precision == "int8"
-    twins: list[Outputs] = []
+    own = own or OwnRounding()
     for count in (0, RUNS) if is_int8 else (0, 2, RUNS, 4 * RUNS):
-        for seed in range(len(twins), count):
-            shake = Shake(seed, shaking.precision, inputs=shaking.only is None, weights=shaking.only)
-            twins.append(shaking.run(shaking.side, None if shaking.noisy else shake))
+        twins = shaking.twins(count)
         if is_int8 and count and shaking.has_values:
-            own = OwnRounding(own_rounding(shaking, outputs), {})
-        expectation = _expectation(shaking, outputs, twins, own or OwnRounding([], {}))
-        largest = max(gaps(outputs[1], expectation).values(), default=0.0)
-        if largest <= THRESHOLD and count != 2:
+            own = OwnRounding(own_rounding(shaking, outputs))
+        expectation = _expectation(shaking, outputs, twins, [], own)
+        gap = largest_gap(outputs[1], expectation)
+        if gap > THRESHOLD and _is_sensitive(shaking, outputs[shaking.call.side], twins):
+            expectation = _expectation(shaking, outputs, twins, shaking.twins(RUNS, FINE_SHAKE), own)
+            gap = largest_gap(outputs[1], expectation)
+        if gap <= THRESHOLD and count != 2:
             break
         # Dropout may spare an output in all of a few runs, so a noisy side gets them all.
-        if count and not shaking.noisy and largest > (_CLEAR if count == 2 else CLOSE_CALL):
+        if count and not shaking.noisy and gap > (CLEAR_GAP if count == 2 else CLOSE_CALL):
             break
     return expectation
 
 
-def own_rounding(
-    shaking: Shaking, outputs: tuple[Outputs, Outputs], seeds: range = range(2), times: int = 1
-) -> list[Outputs]:
+def own_rounding(shaking: Shaking, outputs: Pair, seeds: range = range(2), times: int = 1) -> list[Outputs]:
     """The change in the gap when both sides' inputs are nudged. Rounding starts anew, and a wrong formula stays."""
     samples = []
     for seed in seeds:
-        a, b = (shaking.run(side, Shake(seed, shaking.precision, weights=frozenset(), times=times)) for side in (0, 1))
-        names = [name for name, like in outputs[0].items() if _has(a, name, like) and _has(b, name, like)]
-        samples.append({name: _gap(a[name], b[name]) - _gap(outputs[0][name], outputs[1][name]) for name in names})
+        a, b = shaking.both_sides(Shake(seed, shaking.precision, weights=frozenset(), times=times))
+        sample = {}
+        for name, array in outputs[0].items():
+            if _has(a, name, array) and _has(b, name, array):
+                sample[name] = difference(a[name], b[name]) - difference(array, outputs[1][name])
+        samples.append(sample)
     return samples
-
-
-def _gap(a: Array, b: Array) -> Array:
-    return np.asarray(np.subtract(a, b, dtype=np.float64))
 
 
 def _has(outputs: Outputs, name: str, like: Array) -> bool:
     return name in outputs and outputs[name].shape == like.shape
 
 
-def largest_in(array: Array) -> float:
-    return float(np.abs(array[np.isfinite(array)].astype(np.float64)).max(initial=0))
+def moves_of(name: str, array: Array, twins: list[Outputs]) -> list[Array]:
+    return [difference(twin[name], array) for twin in twins if _has(twin, name, array)]
+
+
+def _is_sensitive(shaking: Shaking, values: Outputs, twins: list[Outputs]) -> bool:
+    """Whether the twins moved so far that a bound, such as that of a softmax, may have stopped them.
+
+    Their moves are then no longer in proportion to the shake, and scaling them down would make chaos look tame.
+    """
+    if shaking.precision or shaking.noisy:
+        return False
+    for name, array in values.items():
+        if array.dtype.kind == "f" and (moves := moves_of(name, array, twins)):
+            sizes = among_peers(magnitudes(array).max(axis=(0, 1), initial=0))
+            if (np.abs(moves) > thresholds.SENSITIVE * SHAKE * sizes).any():
+                return True
+    return False
 
 
 def _expectation(
-    shaking: Shaking, outputs: tuple[Outputs, Outputs], twins: list[Outputs], own: OwnRounding
+    shaking: Shaking, outputs: Pair, twins: list[Outputs], fine_twins: list[Outputs], own: OwnRounding
 ) -> Expectation:
-    values, envelopes, unjudged = outputs[shaking.side], {}, []
-    gradients = {name: array for name, array in values.items() if name.startswith("d_")}
+    values = outputs[shaking.call.side]
+    gradients = [name for name in values if isinstance(name, Gradient)]
     # A gradient that is zero but for rounding has the noise of the others.
-    steepest = max(map(largest_in, gradients.values()), default=0.0)
-    shaking = replace(shaking, sizes={**shaking.sizes, **dict.fromkeys(gradients, steepest)})
+    steepest = max((largest_in(values[name]) for name in gradients), default=0.0)
+    shaking = replace(shaking, sizes=shaking.sizes | dict.fromkeys(gradients, np.array([steepest])))
+    envelopes, chaotic_values, unjudged = {}, {}, []
     for name, array in values.items():
-        moves = [_gap(twin[name], array) for twin in twins if _has(twin, name, array)]
-        if array.dtype.kind != "f":
-            # Whole numbers must be equal, except where the twins themselves disagree.
-            envelopes[name] = np.where(np.any(moves, axis=0), np.inf, _WHOLE_NUMBERS)
-            continue
-        floor, rounding = _floor(name, array, shaking), [one[name] for one in own.samples if name in one]
-        envelope = floor + _twins_scale(shaking) * _spread(moves)
-        if shaking.precision == "int8":
-            envelope = envelope + _spread(rounding)
+        own_moves = [sample[name] for sample in own.samples if name in sample]
+        moves = _Moves(
+            moves_of(name, array, twins), moves_of(name, array, fine_twins), own_moves, own.limits.get(name, 0.0)
+        )
+        if array.dtype.kind == "f":
+            other = outputs[1 - shaking.call.side][name]
+            envelopes[name], chaotic = _envelope(name, array, other, moves, shaking)
         else:
-            envelope = np.fmax(envelope, np.fmin(_spread(rounding), own.limits.get(name, 0.0)))
-        size = max(largest_in(array), shaking.sizes.get(name, 1.0), _SMALLEST * 2**30)
-        too_wide = envelope > _visible(shaking) * size
-        envelopes[name] = np.where(too_wide & np.isfinite(array), np.inf, envelope)
-        if shaking.precision == "int8" and rounding and moves:
-            gap = np.abs(_gap(outputs[0][name], outputs[1][name]))
-            envelopes[name] = np.fmin(envelopes[name], _on_average(gap, moves, rounding, floor))
+            # Whole numbers must be equal, except where the twins themselves disagree.
+            chaotic = np.broadcast_to(np.any(moves.twins, axis=0), array.shape)
+            envelopes[name] = np.where(chaotic, np.inf, thresholds.WHOLE_NUMBERS)
+        if chaotic.any():
+            chaotic_values[name] = chaotic
         # Infinity that the twins have too is a value, such as the logarithm of a class that is ruled out.
-        if array.size and (too_wide | np.isnan(array) | np.isinf(array).all()).mean() > 0.5:
+        is_no_evidence = chaotic | np.isnan(array) | np.isinf(array).all()
+        if array.size and is_no_evidence.mean() > thresholds.MOST_UNJUDGED_VALUES:
             unjudged.append(name)
-    forward = [name for name, array in values.items() if name not in gradients and array.size]
-    return Expectation(outputs[0], envelopes, set(forward) <= set(unjudged), True, tuple(unjudged))
+    forward = {name for name, array in values.items() if name not in gradients and array.size}
+    return Expectation(outputs[0], envelopes, forward <= set(unjudged), True, tuple(unjudged), chaotic_values)
+
+
+def _envelope(name: str, array: Array, other: Array, moves: _Moves, shaking: Shaking) -> tuple[Array, Array]:
+    """The envelope of one output, and where rounding decides its values. `other` is the other side's output."""
+    sizes = _sizes(name, array, shaking)
+    floor = _floor(name, sizes, shaking)
+    envelope = floor + np.fmax(_twins_scale(shaking) * spread(moves.twins), _FINE_SCALE * spread(moves.fine_twins))
+    if shaking.precision == "int8":
+        envelope = envelope + spread(moves.own)
+    else:
+        envelope = np.fmax(envelope, np.fmin(spread(moves.own), moves.own_limit))
+    # A narrow type is often applied to a whole tensor, so its small columns are noisy and yet not chaotic.
+    largest = sizes.max(axis=(0, 1), initial=SMALLEST_NUMBER * 2**30)
+    if shaking.precision:
+        largest = np.fmax(largest, without_fills(largest).max(initial=0))
+    chaotic = (envelope > _visible(shaking) * largest) & np.isfinite(array)
+    if chaotic.any():
+        is_gone = _has_collapsed(other[chaotic], [(array + move)[chaotic] for move in moves.twins])
+        envelope = np.where(chaotic, floor if is_gone else np.fmax(envelope, largest), envelope)
+    if shaking.precision == "int8" and moves.own and moves.twins:
+        envelope = np.fmin(envelope, _on_average(np.abs(difference(array, other)), moves, floor))
+    return envelope, chaotic
+
+
+_FINE_SCALE = STEPS["float32"] / (SHAKE * FINE_SHAKE)
 
 
 def _twins_scale(shaking: Shaking) -> float:
@@ -127,32 +192,41 @@ def _twins_scale(shaking: Shaking) -> float:
     return (shaking.stored[1] if shaking.stored else STEPS[shaking.dtype]) / SHAKE
 
 
-def _floor(name: str, array: Array, shaking: Shaking) -> Array:
+def _sizes(name: str, array: Array, shaking: Shaking) -> Array:
+    """For each value, the size of the numbers that were rounded on the way to it."""
+    own = magnitudes(array)
+    unmasked = without_fills(own)
+    columns = np.fmax(unmasked.max(axis=(0, 1), initial=0), shaking.usual(name, array.shape[-1]))
+    usual = shaking.usual(name, array.shape[-1])
+    if shaking.calibrated or isinstance(name, Gradient):
+        peers = np.full_like(columns, columns.max(initial=0))  # one scale serves the whole array
+    else:
+        peers = among_peers(columns)
+    if not shaking.has_weights:
+        # Only the inputs can be shaken, so nothing else shows that a small value is the difference of large ones.
+        return np.fmax(own, peers)
+    # A row that has stayed smaller than the others has rounded less.
+    shares = np.divide(np.fmax(unmasked, usual), peers, out=np.zeros_like(own), where=peers > 0)
+    so_far = np.maximum.accumulate(shares.max(axis=-1, keepdims=True, initial=0))
+    return np.fmax(own, so_far * peers)
+
+
+def _floor(name: str, sizes: Array, shaking: Shaking) -> Array:
     """The rounding that piles up in a state over the steps so far. Shaking cannot show it, as it is not magnified."""
-    sizes = np.abs(np.nan_to_num(array.astype(np.float64), posinf=0, neginf=0))
-    # Where only inputs can be shaken, nothing else shows that a small output is the difference of large ones.
-    size = sizes.max(axis=-1 if shaking.has_weights else None, keepdims=True, initial=shaking.sizes.get(name, 1.0))
-    steps = np.full(len(array), shaking.steps)
-    if shaking.causal and not name.startswith("d_"):
-        steps = np.ceil(shaking.steps * np.arange(1, len(array) + 1) / max(len(array), 1))
+    count = len(sizes)
+    steps = np.full(count, shaking.steps)
+    if shaking.causal and not isinstance(name, Gradient):
+        steps = np.ceil(shaking.steps * np.arange(1, count + 1) / max(count, 1))
     if shaking.stored:
-        units = np.full(len(array), shaking.stored[0])
+        units = np.full(count, shaking.stored[0])
     elif shaking.precision == "int8" or shaking.only is not None:
         # The state is kept in a wider type, and only a calibrated model rounds its outputs.
         units = STEPS[shaking.dtype] * np.sqrt(steps) + STEPS["int8"] * shaking.calibrated
     else:
         units = STEPS[shaking.precision or shaking.dtype] * np.sqrt(steps)
     # Near zero, float16 has a fixed step.
-    smallest = 2.0**-25 if shaking.precision == "float16" and shaking.only is None else _SMALLEST
-    return np.maximum.accumulate(units[:, None, None] * size) + smallest
-
-
-def _spread(moves: list[Array]) -> Array | float:
-    """Their root mean square: the maximum over features, and over the steps so far."""
-    if not moves:
-        return 0.0
-    each = np.sqrt(np.mean(np.square(moves), axis=0))
-    return np.maximum.accumulate(np.fmax.reduce(each, axis=-1, keepdims=True, initial=0.0))
+    smallest = 2.0**-25 if shaking.precision == "float16" and shaking.only is None else SMALLEST_NUMBER
+    return np.asarray(units[:, None, None] * sizes + smallest)
 
 
 def _visible(shaking: Shaking) -> float:
@@ -160,11 +234,20 @@ def _visible(shaking: Shaking) -> float:
     if shaking.noisy:
         return np.inf
     if shaking.precision == "int8":
-        return 1 / 4
-    return min(4 * STEPS[shaking.precision or ("float32" if shaking.stored else shaking.dtype)] ** 0.5, 1 / 32)
+        return thresholds.MOST_VISIBLE_IN_INT8
+    unit = STEPS[shaking.precision or ("float32" if shaking.stored else shaking.dtype)]
+    return float(min(thresholds.VISIBLE * unit**0.5, thresholds.MOST_VISIBLE))
 
 
-def _on_average(gap: Array, moves: list[Array], own: list[Array], floor: Array) -> Array:
+def _has_collapsed(values: Array, twins: list[Array]) -> bool:
+    """Chaotic values cannot be compared one by one. But a right side's still scatter about as far as the twins' do."""
+    if values.size < thresholds.FEWEST_VALUES or not twins:
+        return False
+    narrowest = min(twin.std() for twin in twins)
+    return bool(thresholds.NARROWER_SPREAD * values.std(dtype=np.float64) < narrowest)
+
+
+def _on_average(gap: Array, moves: _Moves, floor: Array) -> Array:
     """An envelope by which each gap exceeds the threshold as far as their root mean square exceeds its own limit.
 
     int8 is so coarse that a wrong gate order stays within 8 envelopes everywhere. But it moves every output, which
@@ -174,8 +257,9 @@ def _on_average(gap: Array, moves: list[Array], own: list[Array], floor: Array) 
     def size(array: Array) -> float:
         return float(np.sqrt(np.mean(np.square(np.nan_to_num(array)))))
 
-    each = np.hypot([size(move) for move in moves], np.mean([size(one) for one in own]))
-    limit = 2 * each.mean() + 4 * np.std([size(move) for move in moves]) + THRESHOLD * size(floor)
-    if gap.size < 32 or size(gap) <= limit:
+    of_twins = [size(move) for move in moves.twins]
+    each = np.hypot(of_twins, np.mean([size(move) for move in moves.own]))
+    limit = 2 * each.mean() + 4 * np.std(of_twins) + THRESHOLD * size(without_fills(floor))
+    if gap.size < thresholds.FEWEST_VALUES or size(gap) <= limit:
         return np.full((1, 1, 1), np.inf)
-    return np.maximum(gap, size(gap)) * limit / (THRESHOLD * size(gap))  # type: ignore[no-any-return]
+    return np.asarray(np.maximum(gap, size(gap)) * limit / (THRESHOLD * size(gap)))

@@ -1,5 +1,6 @@
 """What runs problems for a side, and how one call's failure is put into words."""
 
+import dis
 import traceback
 from collections import deque
 from collections.abc import Callable
@@ -16,26 +17,19 @@ from ....implementations.programs.program import Description
 from ....implementations.user_code.adapter import Function
 from ....implementations.user_code.signature import Signature
 from ....implementations.user_code.usage import Survey
+from ...judging.failure import Failure
 
 if TYPE_CHECKING:  # a worker in another interpreter has nothing but NumPy
     from ....implementations.training.session import Ask, Session
-    from ....reports.result import FaultKind
 
 Task: TypeAlias = "Problem | Survey | Request | Ask"  # the last two are for a whole model, and for its training
 Answering: TypeAlias = "Adapter | Function | Driver | Session"
 _OWN_FOLDERS = ("implementations", "cases", "harness")
-
-
-@dataclass(frozen=True)
-class Failure:
-    kind: "FaultKind"
-    text: str  # a phrase that follows the side's name
-    exception: str = ""  # the name of its type, if one was raised
-
-    @property
-    def fatal(self) -> bool:
-        """Whether it cost the process."""
-        return self.kind in ("crashed", "hung", "given-up")
+_STANDARD_LIBRARY = str(Path(traceback.__file__).parent)
+_LIBRARIES = {
+    *("rnnparity", "numpy", "scipy", "einops", "opt_einsum", "torch", "triton", "onnx", "onnxruntime"),
+    *("tensorflow", "keras", "tf_keras", "jax", "jaxlib", "flax", "equinox", "haiku"),
+}
 
 
 @dataclass(frozen=True)
@@ -88,7 +82,23 @@ def attempt(adapter: Answering, problem: Task) -> Reply:
     except Misbehaved as error:
         return Reply(failure=Failure("misbehaved", str(error)))
     except (Exception, SystemExit) as error:
-        return Reply(failure=Failure("raised", f"raised {describe(error)}", type(error).__name__))
+        text = f"raised {describe(error)}"
+        return Reply(failure=Failure("raised", text, type(error).__name__, declared=_is_declared(error)))
+
+
+def _is_declared(error: BaseException) -> bool:
+    """Whether an `assert` or a `raise` of the side's own made the error, and no library that it computes with."""
+    trace = error.__traceback__
+    if trace is None or error.__cause__ or (error.__context__ and not error.__suppress_context__):
+        return False
+    while trace.tb_next:
+        trace = trace.tb_next
+    package = trace.tb_frame.f_globals.get("__name__", "").partition(".")[0]
+    code = trace.tb_frame.f_code
+    is_standard = code.co_filename.startswith(_STANDARD_LIBRARY) and "-packages" not in code.co_filename
+    if package in _LIBRARIES or is_standard:
+        return False
+    return dis.opname[code.co_code[trace.tb_lasti]] == "RAISE_VARARGS"
 
 
 def describe(error: BaseException) -> str:

@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import IO
 
 from ....cases.errors import Unavailable
+from ...judging.failure import Failure
 from .pipes import TaskWriter
-from .runner import Failure, Introduction, Reply, Task
+from .runner import Introduction, Reply, Task
 
 START_LIMIT = 180.0
 _GIVE_UP = 6  # a crash counts 1 and a hang 3: both are slow, and the verdict is settled by the first

@@ -1,28 +1,26 @@
 """Sending cases to the sides of their trials, and collecting what they showed."""
 
-import functools
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ....cases.case import Case
-from ....cases.problem import Problem
+from ....cases.problem import Gradient, Problem
+from ....cases.thresholds import CLOSE_CALL, RUNS, SURELY_NO_ROUNDING, SURELY_ROUNDING
 from ....implementations.reference.misreadings import Undefined
-from ...judging.cells.allowances import flush
 from ...judging.cells.expectation import is_large
-from ...judging.cells.judge import judged
+from ...judging.cells.judge import CellEvidence, judge
 from ...judging.diff import HUGE
-from ...judging.envelope import RUNS, THRESHOLD, Expectation
+from ...judging.envelope import Expectation
 from ...judging.outcome import Outcome
 from ...opening.workers.runner import Reply
+from ..gathering import result_of
+from .flushing import flush
 from .other_cells import expect_of_another_cell
 from .trial import CellTrial
 
 _VALUES_IN_FLIGHT = 1_500_000
 _CASES_IN_FLIGHT = 400
-_CLOSE_CALL = 4 * THRESHOLD
-# Gaps that one noisy run settles, in its own envelopes.
-_SURELY_ROUNDING, _SURELY_NOT = THRESHOLD / 4, 32 * THRESHOLD
 
 
 @dataclass(frozen=True)
@@ -33,10 +31,13 @@ class _Sent:
     calls: int
     expected: list[Expectation]  # none if the problem has no meaning under the allowances
 
-    @functools.cached_property
-    def replies(self) -> list[list[Reply]]:
+    _replies: list[list[Reply]] = field(default_factory=list)
+
+    def take_replies(self) -> list[list[Reply]]:
         """For each call, those of the sides. They must be taken in the order of sending."""
-        return [[side.runner.take() for side in self.trial.sides] for _ in range(self.calls)]
+        while len(self._replies) < self.calls:
+            self._replies.append([side.runner.take() for side in self.trial.sides])
+        return self._replies
 
     @property
     def size(self) -> int:
@@ -45,7 +46,7 @@ class _Sent:
         return given + 2 * (problem.steps + len(problem.weights)) * problem.batch * problem.width
 
 
-def judge_cells(jobs: Iterable[tuple[CellTrial, Case]]) -> Iterator[Outcome]:
+def run_cells(jobs: Iterable[tuple[CellTrial, Case]]) -> Iterator[Outcome]:
     """Judge cases in order. The reference works ahead while workers import and compute. Consume it whole."""
     waiting: deque[_Sent] = deque()
     in_flight = 0
@@ -81,27 +82,40 @@ def _send(trial: CellTrial, case: Case) -> _Sent:
 def _is_settled(outcome: Outcome) -> bool:
     """By one rough run, which may overflow, or miss that a gradient is near a kink."""
     if outcome.status != "differed":
-        return outcome.status != "chaotic" and outcome.gap <= _SURELY_ROUNDING
-    return any(_SURELY_NOT <= gap < HUGE for name, gap in outcome.gaps.items() if not name.startswith("d_"))
+        return outcome.status != "chaotic" and outcome.gap <= SURELY_ROUNDING
+    return any(SURELY_NO_ROUNDING <= gap < HUGE for name, gap in outcome.gaps.items() if not isinstance(name, Gradient))
+
+
+def _evidence(sent: _Sent, replies: list[Reply], expected: list[Expectation]) -> CellEvidence:
+    trial = sent.trial
+    return CellEvidence(
+        sent.case,
+        sent.problem,
+        labels=[side.label for side in trial.sides],
+        allowances=trial.allowances,
+        compared=trial.compared(sent.problem),
+        results=[None if reply.absent else result_of(reply) for reply in replies],
+        expected=expected,
+    )
 
 
 def _collect(sent: _Sent, later: Iterable[_Sent]) -> Outcome:
-    trial, calls = sent.trial, sent.replies
+    trial, calls = sent.trial, sent.take_replies()
 
     def worst(expected: list[Expectation]) -> Outcome:
-        each = [judged(trial, sent.case, sent.problem, replies, expected) for replies in calls]
+        each = [judge(_evidence(sent, replies, expected)) for replies in calls]
         return max(each, key=lambda outcome: (outcome.status == "faulted", outcome.gap))
 
     outcome = worst(sent.expected)
     if is_large(sent.problem) and not _is_settled(outcome):
         outcome = worst(trial.expectations(sent.problem))
-    if outcome.status == "differed" and outcome.gap < _CLOSE_CALL:
+    if outcome.status == "differed" and outcome.gap < CLOSE_CALL:
         # Eight runs now and then underestimate the spread threefold; a close call deserves a better estimate.
         outcome = worst(trial.expectations(sent.problem, 8 * RUNS))
     if outcome.status == "differed" and len(outcome.departs) == 2 and trial.can_be_shaken:
         # The reference says nothing of how another cell rounds, such as one with a layer norm.
         for other in later:
-            other.replies  # noqa: B018 - taken now, since the twins' replies come after them
+            other.take_replies()  # now, since the twins' replies come after them
         outcome = worst([expect_of_another_cell(trial.sides[0], sent.problem, outcome)] * 2)
         outcome = replace(outcome, departs=(0, 1))
     printed = {k: reply.printed for k, reply in enumerate(calls[0]) if reply.printed and trial.sides[k].user_code}

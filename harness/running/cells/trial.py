@@ -9,13 +9,14 @@ from typing_extensions import Self
 
 from ....cases.case import Case
 from ....cases.inputs import UserInputs
-from ....cases.problem import Problem, Weights, named
+from ....cases.problem import Gradient, Problem, Weights, named
+from ....cases.thresholds import RUNS
 from ....cases.values import build
 from ....implementations.conventions.switches import Allowance
 from ....reports.result import Cause
 from ...judging.cells.allowances import from_settled_state, masked, noise
 from ...judging.cells.expectation import expect
-from ...judging.envelope import RUNS, Expectation
+from ...judging.envelope import Expectation
 from ..trial import Trial
 
 _LARGEST_SQUARE = 20
@@ -122,5 +123,5 @@ class CellTrial(Trial):
             absent: dict[str, Any] = dict.fromkeys((*self._absent_biases, *(() if support.peepholes else ("w_ch",))))
             shared = [replace(one, **absent) for one in problem.weights]
             weights = named(shared, problem.directions) if support.weight_gradients else {}
-            names += [f"d_{name}" for name, _ in problem.arrays() if name in given or name in weights]
+            names += [Gradient.of(name) for name, _ in problem.arrays() if name in given or name in weights]
         return names

@@ -6,8 +6,9 @@ from dataclasses import replace
 from ....cases.case import MODEL, Case
 from ....cases.models.inputs import STEPS
 from ....implementations.programs.calling import Experiment
+from ...judging.models.evidence import Judged
 from ..calls import judge, outcomes
-from .trial import Judged, ModelTrial
+from .trial import ModelTrial
 
 _WHOSE: dict[Experiment, tuple[str, str]] = {
     "plain": ("one call", "the same call again"),
@@ -38,12 +39,18 @@ def against_itself(trial: ModelTrial, side: int, experiment: Experiment) -> Mode
     copies = 0 if "batch" in trial.space.pins else trial.limits.size("batch", 2)
     return replace(
         trial.limited(garbage=is_told_lengths(trial, side)),
+        space=replace(trial.space, support=replace(trial.space.support, padded=("right",))),
         sides=(trial.sides[side],) * 2,
         callings=(calling, replace(calling, experiment=experiment, copies=copies)),
         judged=judged,
         may_refuse=(0, 1),
         whose=_WHOSE[experiment],
     )
+
+
+def reseeded(trial: ModelTrial, side: int) -> ModelTrial:
+    """The side against the same call with other random numbers."""
+    return against_itself(trial, side, "plain").calling(1, seed=1)
 
 
 def is_told_lengths(trial: ModelTrial, side: int) -> bool:

@@ -5,13 +5,15 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from typing_extensions import Self
 
 from ....cases.case import Case
 from ....cases.models.coverage import straddling, untried
 from ....cases.models.recipe import Recipe
 from ....cases.problem import Outputs
-from ....implementations.programs.calling import Calling, Pick, Request
+from ....implementations.programs.calling import FURTHER, Calling, Request
+from ...judging.models.evidence import Extremes, Judged, Terms
 from ..trial import Trial
 from .limits import Limits
 
@@ -23,27 +25,11 @@ _UNKIND = 19  # the generator's fixed cases, which come first
 
 @dataclass(frozen=True)
 class Scales:
-    """How large each output is. The envelope is a share of that, so a model may have any units."""
+    """How large each column of each output is. The envelope is a share of that, so a model may have any units."""
 
-    usual: Mapping[str, float] = field(default_factory=dict)
-    # These cost further runs: the range of the outputs that have one, and the size of each with huge inputs.
-    extreme: Callable[[], tuple[Mapping[str, float], Mapping[str, float]]] = lambda: ({}, {})
-
-
-@dataclass(frozen=True)
-class Judged:
-    """What is compared, and what is taken as given."""
-
-    gradients: bool = False
-    picks: tuple[tuple[Pick, ...], ...] = ((), ())  # of each side: the weights whose gradients are compared
-    wide: bool = False  # both sides also run in float64
-    same_weights: bool = True  # if not, one side's are sums of the other's, and have been rounded
-    narrow: bool = True  # they run in their own precision
-    precision: str = ""
-    rounded_weights: frozenset[str] | None = None  # only these have that precision
-    noisy: int | None = None  # a side that varies by itself
-    valid_steps_only: bool = False
-    misordered: Mapping[str, str] = field(default_factory=dict)  # outputs whose axes are in another order, in words
+    usual: Outputs = field(default_factory=dict)
+    never_finite: frozenset[str] = frozenset()  # outputs that hold NaN or infinity on a typical case
+    extremes: Callable[[], Extremes] = lambda: Extremes({}, {})  # these cost further calls, so they come on demand
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +40,9 @@ class ModelTrial(Trial):
     judged: Judged = Judged()
     scales: Scales = Scales()
     may_refuse: tuple[int, ...] = (0,)  # a generated case that one of these sides rejects is no case
+    has_controls: bool = True  # of several trials of the same models, one is enough
+    guesses: tuple[str, ...] = ()  # what the binding had to guess, for the report of a difference
+    far: tuple[Case, ...] = ()  # long and awkward sizes on every free axis
     whose: tuple[str, str] | None = None  # of a model against itself: its two calls in words
 
     def forward(self) -> Self:
@@ -80,6 +69,43 @@ class ModelTrial(Trial):
     def precision_of(self, side: int) -> str:
         return self.sides[side].description.precision
 
+    @property
+    def is_of_one_model(self) -> bool:
+        return self.whose is not None
+
+    def terms(self) -> Terms:
+        """What the judge has to know of the sides."""
+        descriptions = [side.description for side in self.sides]
+        shaken = self._side_with_twins()
+        labels = [FURTHER, *(reading.label for reading in self.callings[0].readings)]
+        return Terms(
+            self.judged,
+            self.space.dtype,
+            self.whose or (self.sides[0].label, self.sides[1].label),
+            shaken,
+            has_weights=descriptions[shaken].weight_bytes > 0,
+            has_values=any(one.is_drawn for one in self.recipe.inputs),
+            causal=not any(description.bidirectional for description in descriptions),
+            calibrated=self.limits.usual_values,
+            fixed_steps="steps" in self.space.pins,
+            usual=dict.fromkeys(labels, np.zeros(0)) | self.scales.usual,
+            never_finite=self.scales.never_finite,
+            may_refuse=self.may_refuse,
+            b_is_code=not descriptions[1].exported,
+            is_alone=self.is_of_one_model,
+        )
+
+    def _side_with_twins(self) -> int:
+        if self.judged.rounded_weights is not None:
+            return int(bool(self.callings[1].variant.rounded_to))
+
+        def merit(side: int) -> tuple[bool, ...]:
+            # Shaking a narrow side does not work: its rounding swallows the noise.
+            description = self.sides[side].description
+            return side == self.judged.noisy, not description.precision, description.weight_bytes > 0
+
+        return max((0, 1), key=merit)
+
     def weights_of(self, side: int) -> Outputs:
         if not self.sides[side].description.weight_bytes:
             return {}
@@ -92,9 +118,12 @@ class ModelTrial(Trial):
         # A model that needs many samples for one frame gets several frames, however short its example is.
         example = max(self.limits.example.get("steps", 0), _LEAST_FRAMES * self.limits.smallest.get("steps", 0))
         lengths = straddling(self.space, example, seed) if straddle else []
-        cases = itertools.chain(itertools.islice(drawn, _UNKIND), lengths, drawn)
+        far = () if self.is_sequel or self.is_of_one_model else self.far
+        far = tuple(replace(case, seed=(seed + case.seed) % 2**32) for case in far)
+        cases = itertools.chain(itertools.islice(drawn, _UNKIND), lengths, far, drawn)
         for index, case in enumerate(itertools.islice(cases, count)):
-            yield self.space.fit(case, resized=self.space.support.any_shape and index % 3 != 1)
+            resized = self.space.support.any_shape and index % 3 != 1 and case not in far
+            yield self.space.fit(case, resized=resized)
 
     def adapted(self, case: Case) -> Case:
         """The nearest case that the models take."""
@@ -122,7 +151,7 @@ class ModelTrial(Trial):
         missing = {
             "padding": not reached.get("ragged"),
             "a mask with holes": recipe.has("mask"),
-            "padding on the left": not limits.holes or recipe.has("mask"),
+            "padding on the left": not reached.get("padded left") and (not limits.holes or recipe.has("mask")),
             "gradients": not reached.get("gradients"),
             "gradients of the weights": reached.get("gradients") and not self.judged.picks[0],
         }
@@ -130,7 +159,9 @@ class ModelTrial(Trial):
         gaps += [f"{name} < {size}" for name, size in limits.smallest.items() if size > 1]
         gaps += [f"{name} other than a multiple of {size}" for name, size in limits.multiple.items() if size > 1]
         return (
-            gaps + self.space.limits(reached, ("steps", "batch")) + untried(recipe, self.leading, limits.usual_values)
+            gaps
+            + self.space.limits(reached, ("steps", "batch"))
+            + untried(recipe, self.leading, limits.usual_values, reached)
         )
 
     def never_judged(self, judged: Collection[str]) -> list[str]:

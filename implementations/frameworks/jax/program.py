@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import inspect
+import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
 from importlib import metadata
@@ -14,7 +15,7 @@ import numpy as np
 
 from ....cases.dtypes import Array
 from ....cases.problem import Outputs
-from ...programs.program import Description, Program, Tap
+from ...programs.program import Description, NotDifferentiable, Program, Tap
 from ...programs.python import PythonProgram, call, named_parameters, parameters
 from ...programs.trees import Inputs, as_array, flattened, mapped, nodes
 from ...weights.flattening import Sizes
@@ -31,6 +32,8 @@ _SUPPLIED: Mapping[str, Callable[[], object]] = {
     **dict.fromkeys(("train", "training", "is_training"), lambda: False),
     **dict.fromkeys(("deterministic", "inference"), lambda: True),
 }
+
+_NO_BACKWARD_PASS = re.compile("Reverse-mode differentiation does not work|do not support JVP|cannot be differentiated")
 
 
 class JaxProgram(PythonProgram):
@@ -220,9 +223,14 @@ class JaxProgram(PythonProgram):
 
         tree = tree[0], tree[1], cotangents
         traced = self._traced((key, tuple(wanted), tuple(trained)), backward, tree)
-        if traced is None:  # as through a `while_loop`
-            return {}
-        of_inputs, of_weights = traced(tree)
+        try:
+            with self._restoring():
+                of_inputs, of_weights = (traced or backward)(tree)
+        except Exception as error:
+            # JAX itself has no backward pass through a `while_loop`, a callback or a value that Python has read.
+            if isinstance(error, jax.errors.JAXTypeError) or _NO_BACKWARD_PASS.search(str(error)):
+                raise NotDifferentiable(str(error)) from None
+            raise
         # For a complex input, JAX has the conjugate of what torch calls the gradient.
         return {name: as_array(gradient).conj() for name, gradient in (of_inputs | of_weights).items()}
 

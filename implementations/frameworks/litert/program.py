@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -102,8 +103,24 @@ class LiteProgram(Program):
                 found |= dict.fromkeys(operator.inputs, found[operator.outputs[0]])
         return found
 
+    def _bounds(self, index: int) -> tuple[float, float] | None:
+        """The values that an input can hold, if it is quantised as it comes in or by its first operator."""
+        for graph, kind, operator in self._graphs.operators():
+            if (graph, kind) == (self._subgraph, "QUANTIZE") and operator.inputs[0] == index:
+                index = operator.outputs[0]
+        details = (detail for detail in self._interpreter.get_tensor_details() if detail["index"] == index)
+        detail = None if self._subgraph else next(details, None)
+        if detail is None or not _scale(detail)[0]:
+            return None
+        (scale, zero), limits = _scale(detail), np.iinfo(detail["dtype"])
+        return scale * (limits.min - zero), scale * (limits.max - zero)
+
     def describe(self) -> Description:
         weights, vocabularies = list(self._graphs.constants()), self._vocabularies()
+        inputs = []
+        for name, detail in self._inputs.items():
+            spec = _spec(name, detail, vocabularies.get(detail["index"], 0))
+            inputs.append(replace(spec, bounds=self._bounds(detail["index"])))
         notes = []
         for verb, details in (("takes", self._inputs), ("returns", self._outputs)):
             for name, detail in details.items():
@@ -111,7 +128,7 @@ class LiteProgram(Program):
                     kind = np.dtype(detail["dtype"]).name
                     notes.append(f"{verb} {name} as {kind}, which stands for {scale[0]:.6g} × (value − {scale[1]})")
         return Description(
-            tuple(_spec(name, detail, vocabularies.get(detail["index"], 0)) for name, detail in self._inputs.items()),
+            tuple(inputs),
             tuple(_spec(name, detail) for name, detail in self._outputs.items()),
             framework="Keras",
             exported=True,

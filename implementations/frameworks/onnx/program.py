@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,22 @@ def _vocabularies(model: Any) -> dict[str, int]:
     return found
 
 
+def _bounds(graph: Any, name: str, tensors: dict[str, Any]) -> tuple[float, float] | None:
+    """The values that an input can hold, if it is quantised with a stored scale before anything computes with it."""
+    names = {name}
+    for node in graph.node:
+        if not node.input or node.input[0] not in names:
+            continue
+        if node.op_type in ("Transpose", "Reshape", "Squeeze", "Unsqueeze", "Identity"):
+            names.add(node.output[0])
+        elif node.op_type == "QuantizeLinear" and len(node.input) == 3 and set(node.input[1:]) <= tensors.keys():
+            scale, zero = (numpy_helper.to_array(tensors[key]) for key in node.input[1:])
+            if scale.size == 1 and zero.dtype.kind in "iu":
+                limits = np.iinfo(zero.dtype)
+                return scale.item() * (limits.min - zero.item()), scale.item() * (limits.max - zero.item())
+    return None
+
+
 def in_onnx_runtime(model: Any) -> Callable[[Outputs], list[Any]]:
     from .operators import open_session
 
@@ -75,8 +92,9 @@ class OnnxProgram(Program):
         nodes = [node for inner in graphs(graph) for node in inner.node]
         lookups = [tensors[node.input[0]] for node in nodes if node.op_type == "Gather" and node.input[0] in tensors]
         batch_first = [node for node in nodes if node.op_type in _RECURRENT and _attribute(node, "layout")]
+        inputs = [_spec(value, vocabularies.get(value.name, 0)) for value in graph.input if value.name not in tensors]
         return Description(
-            tuple(_spec(v, vocabularies.get(v.name, 0)) for v in graph.input if v.name not in tensors),
+            tuple(replace(spec, bounds=_bounds(graph, spec.name, tensors)) for spec in inputs),
             tuple(map(_spec, graph.output)),
             framework="torch" if self._model.producer_name == "pytorch" else "",
             exported=True,

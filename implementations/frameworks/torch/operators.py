@@ -1,10 +1,13 @@
 """Watching and changing the types that torch's operators compute in."""
 
 import contextlib
+import sys
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -12,6 +15,7 @@ from ..gpus import torch_may_use_tf32
 from .devices import TF32_SETTINGS
 
 _NARROW = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
+_WAYS_OUT = ("numpy", "__array__", "__dlpack__", "tolist", "data_ptr")
 _WIDER = dict.fromkeys((torch.float32, *_NARROW), torch.float64) | {torch.complex64: torch.complex128}
 
 
@@ -40,6 +44,30 @@ class NarrowTypes(OperatorMode):
             elif tensor.dtype == torch.float32 and setting and torch_may_use_tf32(self._device, setting):
                 self.narrowest = self.narrowest or "tf32"
         return result
+
+
+class LargestTensor(OperatorMode):
+    """Notes how many values the largest result of any operator has."""
+
+    values = 0
+
+    def __torch_dispatch__(self, operator: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
+        result = operator(*args, **(kwargs or {}))
+        for tensor in filter(torch.is_tensor, () if operator.is_view else tree_leaves(result)):
+            self.values = max(self.values, tensor.numel())
+        return result
+
+
+class LeavesTorch(TorchFunctionMode):  # type: ignore[misc]
+    """Notes whether real numbers are handed out of autograd's sight, outside any function with a backward of its own."""
+
+    has_left = False
+
+    def __torch_function__(self, function: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
+        if getattr(function, "__name__", "") in _WAYS_OUT and args[0].is_floating_point():
+            callers = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe())}
+            self.has_left |= "torch.autograd.function" not in callers
+        return function(*args, **(kwargs or {}))
 
 
 def _widened(value: Any) -> Any:

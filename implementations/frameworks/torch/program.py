@@ -14,15 +14,16 @@ from ....cases.dtypes import Array
 from ....cases.problem import Outputs
 from ...adapter import load
 from ...layers.tensors import Found
-from ...programs.program import Description, Program, Tap
-from ...programs.python import PythonProgram
+from ...programs.program import Description, NotDifferentiable, Program, Tap
+from ...programs.python import PythonProgram, attributes_kept, resets_of
 from ...programs.trees import Inputs, as_array, flattened, mapped
 from ...weights.record import WeightedLayer
 from ..gpus import torch_may_use_tf32
 from . import live
 from .closures import held_by
 from .devices import device_name, differentiable, placed
-from .operators import NarrowTypes, in_float64
+from .guards import guarded
+from .operators import LargestTensor, LeavesTorch, NarrowTypes, in_float64
 from .taps import recording
 from .weights import weighted_layers
 
@@ -83,7 +84,7 @@ class TorchProgram(PythonProgram):
         return Description(
             self.inputs,
             framework="torch",
-            streams=any(hasattr(self.module, name) for name in ("reset_state", "reset_states")),
+            streams=bool(resets_of(self.owner)),
             precision="int8" if quantised else self._narrow,
             tables=tuple(part.num_embeddings for part in parts if hasattr(part, "num_embeddings")),
             widths=tuple(dict.fromkeys(width for width in widths if isinstance(width, int))),
@@ -132,7 +133,7 @@ class TorchProgram(PythonProgram):
 
     @contextlib.contextmanager
     def calling(self, taps: list[Tap] | None = None) -> Iterator[None]:
-        with contextlib.ExitStack() as modes:
+        with guarded(), contextlib.ExitStack() as modes:
             if self.wide:
                 modes.enter_context(in_float64())
             if taps is not None:
@@ -148,26 +149,46 @@ class TorchProgram(PythonProgram):
                 undo.callback(setattr, tensor, "data", tensor.data)
                 values = self._lent.get(name, tensor.data)
                 tensor.data = values.double() if self.wide else values.clone()
+            self.reset()
             yield
 
     @contextlib.contextmanager
     def _restoring(self) -> Iterator[None]:
         """A module may keep state in any attribute, so all of them are put back."""
         parts = list(self.module.modules())
-        attributes = [{k: copy.copy(v) if type(v) in (list, dict) else v for k, v in vars(p).items()} for p in parts]
         loose = [v for part in parts for v in vars(part).values() if torch.is_tensor(v)]
         tensors = [(t, t.detach().clone()) for t in (*self.module.buffers(), *loose) if not t.requires_grad]
         try:
-            yield
+            with attributes_kept([*self.streaming_owner, *parts]):
+                yield
         finally:
-            for part, before in zip(parts, attributes):
-                vars(part).clear()
-                vars(part).update(before)
             for tensor, values in tensors:
                 if not torch.equal(tensor, values):
                     tensor.copy_(values)
 
+    def largest_array(self, inputs: Inputs) -> int:
+        with LargestTensor() as watched:
+            self.run(inputs)
+        return watched.values
+
     def gradients(self, inputs: Inputs, wanted: list[str], weights: list[str], cotangents: Outputs) -> Outputs:
+        try:
+            found = self._gradients(inputs, wanted, weights, cotangents)
+        except RuntimeError:
+            self._check_it_stays_in_torch(inputs)
+            raise
+        if not found:
+            self._check_it_stays_in_torch(inputs)
+        return found
+
+    def _check_it_stays_in_torch(self, inputs: Inputs) -> None:
+        """A wrapper around NumPy, C or another runtime takes tensors, and yet has lost no gradient."""
+        with torch.no_grad(), LeavesTorch() as watched:
+            self.returned(inputs)
+        if watched.has_left:
+            raise NotDifferentiable("it computes outside torch")
+
+    def _gradients(self, inputs: Inputs, wanted: list[str], weights: list[str], cotangents: Outputs) -> Outputs:
         own = self._tensors()
         leaves = {name: own[name] for name in weights if own[name].requires_grad}
 
@@ -181,7 +202,9 @@ class TorchProgram(PythonProgram):
         with torch.enable_grad(), differentiable(self.module):
             outputs = dict(flattened(self.returned(mapped(tracked, inputs))))
             terms = [_weighted(outputs[name], d) for name, d in cotangents.items() if _is_tracked(outputs.get(name))]
-            if not (terms and leaves):
+            if not leaves:
+                raise NotDifferentiable("it has no float input, and no weight that trains")
+            if not terms:
                 return {}
             with self.calling():
                 found = torch.autograd.grad(terms, list(leaves.values()), materialize_grads=True)

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from rnnparity.cases.case import parse_id
+from rnnparity.cases.thresholds import THRESHOLD
 from rnnparity.cases.values import build
 from rnnparity.harness.commands.gpu import run, steps
 from rnnparity.harness.judging.cells.expectation import expect
 from rnnparity.harness.judging.diff import gaps
-from rnnparity.harness.judging.envelope import THRESHOLD
 from rnnparity.implementations import registry
 from rnnparity.implementations.conventions.switches import CANONICAL
 from rnnparity.implementations.cudnn.model import CudnnModel

@@ -8,11 +8,11 @@ from ports import port, term_by_term
 
 from rnnparity.cases.case import CELLS, Case, parse_id
 from rnnparity.cases.dtypes import DTYPES, UNIT_ROUNDOFF
+from rnnparity.cases.thresholds import THRESHOLD
 from rnnparity.cases.values import build
 from rnnparity.harness import assert_equivalent, compare
 from rnnparity.harness.judging.cells.expectation import expect
 from rnnparity.harness.judging.diff import HUGE, in_envelopes
-from rnnparity.harness.judging.envelope import THRESHOLD
 from rnnparity.reports.stored import to_json
 
 ROUNDINGS = {"plain": {}, "other": {"sigmoid": "sigmoid-by-tanh", "tanh": "tanh-by-exp", "product": term_by_term}}

@@ -1,8 +1,8 @@
 import pytest
 
+from rnnparity.cases.thresholds import THRESHOLD
 from rnnparity.harness.judging.cells.expectation import expect
 from rnnparity.harness.judging.diff import gaps
-from rnnparity.harness.judging.envelope import THRESHOLD
 from rnnparity.implementations.conventions.switches import CANONICAL
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from .....cases.dtypes import UNIT_ROUNDOFF
 from .....cases.errors import UsageError
 from .....cases.problem import Weights
+from .....cases.thresholds import THRESHOLD
 from .....implementations.conventions.catalogue import CAUSES, is_allowed, split
 from .....implementations.conventions.switches import Allowance, Switches
 from .....implementations.layers.coarse import half_type_of
@@ -15,7 +16,6 @@ from .....implementations.layers.layer import Layer, Stack, all_weights, spelled
 from .....implementations.layers.tensors import coarsest
 from .....reports.result import Cause
 from ....explaining.causes import causes_of, with_accepted
-from ....judging.envelope import THRESHOLD
 from ....opening.hosting import Host, support_of, turned
 from ....running.cells.trial import CellTrial, Suspicion
 from ....settings import Settings

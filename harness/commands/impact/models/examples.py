@@ -10,9 +10,9 @@ from .....cases.errors import UsageError
 from .....cases.layouts import length_mask
 from .....cases.models.inputs import STEPS
 from .....implementations.data.names import called, meaning_of
+from .....implementations.names import hint
 from .....implementations.programs.trees import as_numbers
 from ....binding.binding import Binding
-from ....binding.names import hint
 from ....binding.rows import DataRows
 
 _LABELS_AT_ONCE = 4096  # examples

@@ -13,7 +13,7 @@ from .....cases.errors import UsageError
 from .....implementations.data.parts import some
 from .....implementations.programs.program import Unloadable
 from .....reports.cost import FORMAT, Cost
-from .....reports.result import Comparison, summarise
+from .....reports.result import Comparison
 from .....reports.words import counted
 from ....binding.binding import Binding, bind
 from ....binding.data import Sample
@@ -21,6 +21,8 @@ from ....binding.fitting import notes_on
 from ....binding.probe import Obstacle
 from ....examining.examination import Progress, silent
 from ....examining.so_far import INTERRUPTED, SoFar
+from ....judging.ledger import DATA, question
+from ....judging.verdict import summarise, with_open_row
 from ....opening.kinds import Opened, can_run_whole
 from ....opening.naming import is_function
 from ....opening.programs import open_program
@@ -28,9 +30,8 @@ from ....opening.side import Side, told_apart
 from ....settings import Settings
 from ...compare.file_fixes import naming_repair
 from ...compare.models import plan_bound
-from ...compare.plan import Plan
-from ...compare.routes import with_layers_beside
-from ...compare.run import carry_out
+from ...compare.plan import WholeModels
+from ...compare.run import carry_out_and_mend
 from ..metrics.task import Asked
 from .examples import examples_of
 from .scoring import Model, Screening, score_all
@@ -128,20 +129,12 @@ def _compared(
     settings = replace(settings, cases=_DIAGNOSIS_CASES, padding=None)
     started = [Opened(spec, "program", side) for spec, side in zip(specs, trial.sides)]
     plan = plan_bound(replace(binding, trial=trial), settings)
-    plan = with_layers_beside(plan, started, replace(settings, data=binding.sample.arrays), opened)
-    mended: list[Side] = []
-
-    def with_mended_b(spec: str) -> Plan | None:
-        other = plan.with_other_b(spec)
-        mended.extend(other.sides[1:] if other else ())
-        return other
-
-    comparison = _resting_on(
-        carry_out(replace(plan, with_other_b=with_mended_b), settings, progress, so_far), screening
-    )
+    plan = replace(plan, whole=WholeModels(started, replace(settings, data=binding.sample.arrays), opened))
+    comparison, mended = carry_out_and_mend(plan, settings, progress, so_far)
+    comparison = _resting_on(comparison, screening)
     whole = [section for section in comparison.sections if section.cell == MODEL]
     if mended and all(section.confirmed_on and not section.causes and not section.unexplained for section in whole):
-        return naming_repair(comparison, plan, settings), mended[0]
+        return naming_repair(comparison, plan, settings), mended
     return comparison, None
 
 
@@ -155,7 +148,7 @@ def _notes(binding: Binding) -> tuple[str, ...]:
 def _resting_on(comparison: Comparison, screening: Screening) -> Comparison:
     """Generated cases that agree do not make up for data that could not be judged."""
     if comparison.equivalent and (screening.failing or screening.unjudged > screening.agreed):
-        return structs.replace(comparison, verdict="inconclusive")
+        return with_open_row(comparison, question("Too little of your data could be judged.", DATA))
     return comparison
 
 

@@ -9,10 +9,10 @@ from ports import port
 
 from rnnparity import check, compare
 from rnnparity.cases.case import Case
+from rnnparity.cases.thresholds import THRESHOLD
 from rnnparity.cases.values import build
 from rnnparity.harness.commands.compare.run import run_comparison
 from rnnparity.harness.judging.cells.expectation import expect
-from rnnparity.harness.judging.envelope import THRESHOLD
 from rnnparity.harness.opening.workers.pipes import TaskWriter, read_tasks
 from rnnparity.harness.settings import Settings
 from rnnparity.strategies import assert_matches, problems

@@ -2,11 +2,15 @@
 
 import re
 
-from ...cases.models.inputs import BATCH, STEPS
+from ..cases.models.inputs import BATCH, STEPS
 
-_STATE = re.compile(r"(^|[^a-z])([hc]x?|states?|hidden|cell|memory|cache|carry)(in|out|n)?([^a-z]|$)")
+# A state is named by a letter that stands alone, as in `h0`, `c_prev` and `prev_hx`, or by one of a few words.
+_STATE_LETTER = r"(^|[^a-z])(hx?|cx?|hc)(in|out|n|t|tm)?([^a-z]|$)"
+_STATE_WORD = r"(^|[^a-z]|prev|init|last)(states?|hiddens?|cells?|memory|caches?|carry|past)(in|out|n)?([^a-z]|$)"
+_STATE = re.compile(f"{_STATE_LETTER}|{_STATE_WORD}")
 _HINTS = {"lengths": re.compile(r"(^|[^a-z]|seq)len(gth)?s?([^a-z]|$)"), "mask": re.compile("mask|padding")}
 _AXES = {BATCH: re.compile(r"b|n|bs|.*batch.*"), STEPS: re.compile(r"t|l|s|.*(time|seq|step|frame|len|width).*")}
+_POSITION = re.compile(r"t|i|n|k|(.*_)?(pos|position|offset|index|idx|step|time|timestep)s?(_ids?)?")
 
 
 def key(name: str) -> str:
@@ -15,7 +19,12 @@ def key(name: str) -> str:
 
 
 def named_as_state(name: str) -> bool:
-    return bool(_STATE.search(key(name)))
+    return bool(_STATE.search(key(name))) and not named_as_position(name)
+
+
+def named_as_position(name: str) -> bool:
+    """As the parameter of a method for one step is that takes the number of steps so far."""
+    return bool(_POSITION.fullmatch(key(name)))
 
 
 def hint(name: str) -> str:

@@ -1,0 +1,69 @@
+"""What the cases alone cannot settle about two whole models: their weights, and whether the blame is B's."""
+
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from ...implementations.conventions.catalogue import is_allowed
+from ...reports.result import Row, Section
+from ...reports.words import counted
+from ..explaining.models import symptoms
+from ..explaining.models.weights import WeightFindings
+from ..judging.ledger import SAME, WEIGHTS, question
+from ..judging.verdict import reclassified, with_causes, with_rows
+from ..running.models.controls import repeats_itself, samples
+from ..running.models.trial import ModelTrial
+from ..running.tally import Tally
+
+_OF_CHANCE = ("nondeterministic", "training-mode", "state-leaks-between-calls")
+
+
+def with_weights(section: Section, findings: WeightFindings, allow: Sequence[str]) -> Section:
+    """A tensor that certainly differs is a cause, even if no case has shown it."""
+    if not findings.causes:
+        reason = f"{counted(findings.matched, 'tensor')} matched by value"
+        rows = [Row(check=WEIGHTS, status="agreed", reason=reason)] if findings.matched else []
+        if findings.unpaired:
+            reason = f"{counted(findings.unpaired, 'tensor')} without a counterpart"
+            rows.append(Row(check=WEIGHTS, status="unjudged", reason=reason))
+        return with_rows(section, *rows)
+    known = {cause.id for cause in (*section.causes, *section.allowed)}
+    causes = [cause for cause in findings.causes if cause.id not in known]
+    if not all(is_allowed(cause.id, tuple(allow)) for cause in causes):
+        return with_causes(section, causes, WEIGHTS)
+    rows = [Row(check=WEIGHTS, status="excused", reason=f"{cause.id} is allowed") for cause in causes]
+    return with_rows(structs.replace(section, allowed=[*section.allowed, *causes]), *rows)
+
+
+def with_same_control(section: Section, tally: Tally) -> Section:
+    """If A does not agree with itself, nothing is known of B."""
+    trial = tally.trial
+    assert isinstance(trial, ModelTrial)
+    a, b = (side.label for side in trial.sides)
+    if any(cause.id in _OF_CHANCE and cause.side == a for cause in section.allowed):
+        return with_rows(section, Row(check=SAME, status="excused", reason="A is allowed to vary"))
+    if not tally.is_a_steady:
+        cause = symptoms.varies(trial, 0)
+        why = f"it {cause.summary}. To mend that, {cause.fix}" if cause else "it is noisy, or it is called wrongly"
+        option = f" To compare within that noise, add --allow {cause.id}." if cause else " Give an example with --data."
+        return _without_blame(section, f"{a} does not agree with a second call of itself: {why}.{option}")
+    if tally.differing and _draw_from_other_generators(trial):
+        reason = (
+            f"{a} and {b} both draw random numbers, from generators that one seed cannot make alike. "
+            "Pass the noise in as an input, or add --allow nondeterministic to compare within it."
+        )
+        return _without_blame(section, reason)
+    return with_rows(section, Row(check=SAME, status="agreed"))
+
+
+def _draw_from_other_generators(trial: ModelTrial) -> bool:
+    if not (samples(trial, 0) and samples(trial, 1)):
+        return False
+    frameworks = {side.description.framework for side in trial.sides}
+    return len(frameworks) > 1 or not repeats_itself(trial, 1)
+
+
+def _without_blame(section: Section, reason: str) -> Section:
+    section = structs.replace(section, causes=[], unexplained=None, confirmed_on=0, location=None, stages=[])
+    section = reclassified(section, "unjudged", "chance may explain the gap")
+    return with_rows(section, question(reason, SAME))

@@ -1,0 +1,199 @@
+"""The two controls, on the user's own model.
+
+`same`: blame counts only if A agrees with a second call of itself.
+`changed`: a pass counts only if a fault that is planted in A would have been caught.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ....cases.case import EVERY_ID, MODEL, Case
+from ....cases.thresholds import CLOSE_CALL, PLANTED, PLANTED_IF_COARSE
+from ....implementations.programs.calling import Planted, Request
+from ....implementations.programs.planting import RecurrentWeights
+from ....reports.result import Resolution, Row
+from ....reports.words import counted, output, percent
+from ...judging.diff import HUGE
+from ...judging.ledger import CHANGED, question
+from ...judging.models.sight import Sight
+from ...judging.outcome import Outcome
+from ..calls import judge
+from .properties import EXPERIMENTS, against_itself, holds, reseeded
+from .trial import ModelTrial
+
+_HEAVY = 20_000_000  # bytes of weights; each planted fault costs a copy of them
+_FIRST_IN_A_HEAVY_MODEL = 0.01
+_LARGEST_CASES = 6
+_USUAL_STEPS = 8
+_GIVE_DATA = "Give inputs on which the model's answer varies, with --data FILE (data= in Python)."
+
+
+def repeats_itself(trial: ModelTrial, side: int, cases: Sequence[Case] = ()) -> bool:
+    """The control `same`: whether a second call, with the same seed and a fresh state, gives the same outputs."""
+    return holds(against_itself(trial, side, "plain"), [*cases, EXPERIMENTS[0]]) is not False
+
+
+def samples(trial: ModelTrial, side: int) -> bool:
+    """Whether another seed gives other outputs."""
+    return holds(reseeded(trial, side)) is False
+
+
+@dataclass(frozen=True)
+class Changed:
+    """What the control `changed` has found."""
+
+    rows: list[Row]
+    resolution: Resolution | None = None
+
+    @property
+    def is_blind(self) -> bool:
+        return any(row.status == "open" for row in self.rows)
+
+
+def changed_control(trial: ModelTrial, agreeing: Sequence[Case], sight: Sight, weights_match: bool) -> Changed:
+    """Plant faults on the cases that agreed. With `weights_match`, the weights were found equal by value."""
+    if not sight.sees_anything:
+        reason = (
+            f"No output moved by more than rounding between examples, so a fault could not have shown. {_GIVE_DATA}"
+        )
+        return Changed([question(reason, CHANGED)])
+    recurrence = _in_the_recurrence(trial.forward(), _telling(agreeing))
+    return replace(recurrence, rows=[*recurrence.rows, *_blind_columns(sight, weights_match)])
+
+
+def further_cases(trial: ModelTrial, seed: int) -> Iterator[Case]:
+    """For a run that is blind: many more rows, more steps, other values, and other sizes of the further axes."""
+    for regime in ("typical", "saturated", "tiny", "spiky"):
+        for steps, batch in ((2, 1024), (12, 256), (65, 32)):
+            yield trial.space.fit(Case(MODEL, steps, batch, regime=regime, seed=seed, resized=batch == 256))
+
+
+def _blind_columns(sight: Sight, weights_match: bool) -> Iterator[Row]:
+    for name, columns in sight.blind_outputs.items():
+        blind = f"{counted(columns.blind, 'column')} of the {len(columns.seen):,} in {output(name)}"
+        reason = f"{blind} never moved by more than rounding may"
+        if weights_match:
+            yield Row(
+                check=CHANGED, status="excused", reason=f"{reason}, and only the equal weights vouch for that part"
+            )
+        else:
+            yield question(f"{reason}, so a fault there could not have shown. {_GIVE_DATA}", CHANGED)
+
+
+def _telling(agreeing: Sequence[Case]) -> list[Case]:
+    """A short typical case first, since it is cheap and mostly enough. Then the largest of each kind."""
+    cases = [replace(case, twice=False) for case in agreeing if case.regime != EVERY_ID]
+
+    def unusualness(case: Case) -> tuple[bool, bool, int]:
+        is_small = case.steps < 3 or case.batch < 2
+        return is_small, case.regime != "typical", abs(case.steps - _USUAL_STEPS) + case.batch // 8 + case.extent
+
+    largest = sorted(cases, key=lambda case: (case.steps < 2, case.steps > 128, -case.batch, -case.steps))
+    of_each_kind = {(case.regime, case.along): case for case in reversed(largest)}
+    along_axes = {case.along: case for case in sorted(cases, key=lambda case: case.extent) if case.extent < 1000}
+    chosen = [*sorted(cases, key=unusualness)[:1], *largest[:_LARGEST_CASES], *of_each_kind.values()]
+    return list(dict.fromkeys([*chosen, *along_axes.values()]))
+
+
+def _in_the_recurrence(trial: ModelTrial, cases: list[Case]) -> Changed:
+    side, weights = _with_recurrent_weights(trial)
+    planter = _Planter(trial, side, weights.of_state, cases)
+    what = "the recurrent weights" if weights.of_state else "the earlier steps of the input"
+    if share := planter.smallest_seen():
+        row = Row(check=CHANGED, status="agreed", reason=f"a change of {percent(share)} in {what} was seen")
+        planted_in = "recurrent weights" if weights.of_state else "earlier steps"
+        return Changed([row], Resolution(planted_in=planted_in, share=share))  # type: ignore[arg-type]
+    if planter.has_any_effect() or (weights.of_state and _is_hidden(planter, weights)):
+        change = f"A change of {percent(planter.shares[-1])} in {what} of {trial.sides[side].label}"
+        return Changed([question(f"{change} would not have been seen in any case. {_GIVE_DATA}", CHANGED)])
+    row = Row(check=CHANGED, status="agreed", reason=f"no output depends on {what}, and each varying column was seen")
+    return Changed([row], Resolution(planted_in="columns"))
+
+
+def _with_recurrent_weights(trial: ModelTrial) -> tuple[int, RecurrentWeights]:
+    """A, unless only B shows its recurrent weights. A narrow side is the last choice."""
+    sides = sorted((0, 1), key=lambda side: bool(trial.precision_of(side)))
+    for side in sides:
+        if trial.sides[side].description.weight_bytes:
+            found = trial.sides[side].run(Request("recurrent-weights", trial.callings[side])).found
+            if isinstance(found, RecurrentWeights) and found.of_state:
+                return side, found
+    return sides[0], RecurrentWeights()
+
+
+def _is_hidden(planter: "_Planter", weights: RecurrentWeights) -> bool:
+    """The recurrent weights have no effect. That is no blindness if the layer takes one step from zeros, or never runs."""
+    if replace(planter, weights=weights.of_input).is_seen(planter.shares[-1]):
+        return False
+    trial = planter.trial
+    problem = trial.recipe.build(trial.adapted(planter.cases[0]))
+    taps = trial.sides[planter.side].run(Request("tap", trial.callings[planter.side], problem)).found
+    return not isinstance(taps, list) or any(tap.kind == "recurrent-output" for tap in taps)
+
+
+@dataclass(frozen=True)
+class _Planter:
+    """Holds one side against a changed copy of itself, under the judge that A and B were held to."""
+
+    trial: ModelTrial
+    side: int
+    weights: frozenset[str]  # those that are changed; without any, it is the earlier steps of the input
+    cases: list[Case]
+
+    @property
+    def shares(self) -> list[float]:
+        """The changes to try, smallest first."""
+        shares = list(PLANTED)
+        if self._is_heavy:
+            shares[0] = _FIRST_IN_A_HEAVY_MODEL
+        if self.trial.judged.precision or self.trial.judged.noisy is not None:
+            shares = [shares[-1], PLANTED_IF_COARSE]
+        return shares
+
+    @property
+    def _is_heavy(self) -> bool:
+        return self.trial.sides[self.side].description.weight_bytes > _HEAVY
+
+    def smallest_seen(self) -> float | None:
+        *small, largest = self.shares
+        for share in small:
+            if (outcome := self._planted(share, self.cases[0])).status == "differed":
+                return self._refined(share, outcome)
+        return largest if self.is_seen(largest) else None
+
+    def is_seen(self, share: float) -> bool:
+        return any(self._planted(share, case).status == "differed" for case in self.cases)
+
+    def has_any_effect(self) -> bool:
+        return any(self._planted(1.0, case).gap > 0 for case in self.cases)
+
+    def _refined(self, share: float, seen: Outcome) -> float:
+        """A smaller change, as far as the gap promises. It counts only if it is planted and seen too."""
+        if self._is_heavy or seen.gap >= HUGE or not self._moves_in_proportion:
+            return share
+        smaller = rounded_up(share * CLOSE_CALL / seen.gap)
+        while smaller < share and self._planted(smaller, seen.case).status != "differed":
+            smaller = rounded_up(10 * smaller)
+        return min(smaller, share)
+
+    @property
+    def _moves_in_proportion(self) -> bool:
+        """Token ids cannot be changed by a share."""
+        return bool(self.weights) or any(one.is_drawn for one in self.trial.recipe.inputs)
+
+    def _planted(self, share: float, case: Case) -> Outcome:
+        trial, calling = self.trial, self.trial.callings[self.side]
+        calling = replace(calling, experiment="plain")
+        changed = replace(calling, variant=replace(calling.variant, planted=Planted(share, self.weights)))
+        if not self.weights:
+            changed = replace(changed, experiment="earlier-steps")
+        noisy = 0 if trial.judged.noisy == self.side else None
+        pair = replace(trial, sides=(trial.sides[self.side],) * 2, callings=(calling, changed), whose=None)
+        return judge(pair.judging(noisy=noisy, misordered={}, same_weights=True), case)
+
+
+def rounded_up(share: float) -> float:
+    """To one digit."""
+    unit = 10 ** math.floor(math.log10(share))
+    return float(f"{math.ceil(share / unit - 1e-9) * unit:.1g}")

@@ -1,0 +1,50 @@
+"""Checks that torch leaves out for packed sequences.
+
+Lengths past the steps, or features of another width than the layer's, make its kernels write outside their memory.
+Finding out how a model is called tries such inputs, and that must never end the user's process.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+
+def _check_lengths(data: Any, lengths: Any, batch_first: bool) -> None:
+    steps, batch = data.shape[1::-1] if batch_first else data.shape[:2]
+    if len(lengths) != batch or (len(lengths) and int(lengths.max()) > steps):
+        raise RuntimeError(f"lengths {lengths.tolist()} do not fit a batch of {batch} with {steps} steps")
+
+
+def _check_packed(data: Any, batch_sizes: Any, state: Any, weights: Any, *_: object) -> None:
+    if not isinstance(weights, list | tuple):  # the call for padded sequences has other arguments, and its own checks
+        return
+    if data.ndim != 2 or data.shape[1] != weights[0].shape[1]:
+        raise RuntimeError(f"packed steps of shape {list(data.shape[1:])} do not fit {weights[0].shape[1]} inputs")
+
+
+_CHECKS: dict[str, Callable[..., None]] = {
+    "_pack_padded_sequence": _check_lengths,
+    **dict.fromkeys(("lstm", "gru", "rnn_tanh", "rnn_relu"), _check_packed),
+}
+
+
+def _checked(
+    check: Callable[..., None], kernel: Callable[..., object], *arguments: object, **options: object
+) -> object:
+    if not options:
+        check(*arguments)
+    return kernel(*arguments, **options)
+
+
+@contextlib.contextmanager
+def guarded() -> Iterator[None]:
+    # torch's layers reach the kernels through this module, whose own attributes go before those that it passes on.
+    kernels = torch._VF
+    with contextlib.ExitStack() as undo:
+        for name in _CHECKS.keys() - vars(kernels).keys():
+            setattr(kernels, name, functools.partial(_checked, _CHECKS[name], getattr(kernels, name)))
+            undo.callback(delattr, kernels, name)
+        yield
