@@ -102,7 +102,7 @@ class _Axis:
         return high * step
 
     def largest(self, step: int) -> dict[str, int]:
-        """A limit that most generated cases would pass. A higher one only costs the few long cases, which are counted."""
+        """A limit that many generated cases would pass. A higher one costs only the few long cases."""
         low = self._size // step
         high = max(low + 1, -(-_USUAL_SIZES[self._name] // step))
         if self._is_wanted(high * step):

@@ -59,9 +59,7 @@ def reservations(tally: Tally, settings: Settings) -> Iterator[Row]:
     if has_too_few_cases(rows):
         yield question("Too few cases count. Try a wider dtype, more --cases, or fewer steps (--pin steps=8).")
     elif has_too_little_data(rows):
-        yield question(
-            "Too little of your data could be judged: rounding or NaN decides its outputs. Try shorter pieces."
-        )
+        yield question("Too little of your data was judged: rounding or NaN decides its outputs. Try shorter pieces.")
     if not trial.explains:
         return
     if trial.doubt:
@@ -93,9 +91,7 @@ def notes(tally: Tally, shared: list[Cause], on_edges: dict[str, str]) -> list[s
     if skipped := tally.counts["refused"]:
         found.append(f"{counted(skipped, 'case')} had sizes or values that a model rejects, and did not count.")
     if skipped := tally.counts["not finite"]:
-        found.append(
-            f"{trial.sides[0].label} overflows or gives NaN in {counted(skipped, 'case')}, which did not count."
-        )
+        found.append(f"{trial.sides[0].label} is not finite in {counted(skipped, 'case')}, which did not count.")
     if not isinstance(trial, CellTrial):
         remarks = (row for row in tally.ledger.rows if row.check in (VALUES, GRADIENTS) and row.reason)
         found += [f"In {counted(row.count, 'case')}, {row.reason}." for row in remarks if row.status != "differed"]

@@ -98,7 +98,7 @@ class PythonProgram(Program):
 
     @property
     def streaming_owner(self) -> list[object]:
-        """The owner, if it has a way to reset its state. Any other may keep what is costly to make, such as a session."""
+        """The owner, if it can reset its state. Any other may keep what is costly to make, such as a session."""
         return [self.owner] if resets_of(self.owner) else []
 
     def reset(self) -> None:

@@ -1,4 +1,4 @@
-"""The control `changed` for a cell or a layer. Its envelope comes from the reference, so that is where it is planted."""
+"""The control `changed` for a cell or a layer. The fault is planted in the reference, which gives the envelope."""
 
 from dataclasses import replace
 

@@ -54,9 +54,7 @@ class Changed:
 def changed_control(trial: ModelTrial, agreeing: Sequence[Case], sight: Sight, weights_match: bool) -> Changed:
     """Plant faults on the cases that agreed. With `weights_match`, the weights were found equal by value."""
     if not sight.sees_anything:
-        reason = (
-            f"No output moved by more than rounding between examples, so a fault could not have shown. {_GIVE_DATA}"
-        )
+        reason = f"No output varied by more than rounding, so a fault could not have shown. {_GIVE_DATA}"
         return Changed([question(reason, CHANGED)])
     recurrence = _in_the_recurrence(trial.forward(), _telling(agreeing))
     return replace(recurrence, rows=[*recurrence.rows, *_blind_columns(sight, weights_match)])
@@ -74,9 +72,7 @@ def _blind_columns(sight: Sight, weights_match: bool) -> Iterator[Row]:
         blind = f"{counted(columns.blind, 'column')} of the {len(columns.seen):,} in {output(name)}"
         reason = f"{blind} never moved by more than rounding may"
         if weights_match:
-            yield Row(
-                check=CHANGED, status="excused", reason=f"{reason}, and only the equal weights vouch for that part"
-            )
+            yield Row(check=CHANGED, status="excused", reason=f"{reason}, so only the equal weights vouch there")
         else:
             yield question(f"{reason}, so a fault there could not have shown. {_GIVE_DATA}", CHANGED)
 
@@ -123,7 +119,7 @@ def _with_recurrent_weights(trial: ModelTrial) -> tuple[int, RecurrentWeights]:
 
 
 def _is_hidden(planter: "_Planter", weights: RecurrentWeights) -> bool:
-    """The recurrent weights have no effect. That is no blindness if the layer takes one step from zeros, or never runs."""
+    """Whether something hides weights that have no effect. Their layer may just take one step from zeros, or none."""
     if replace(planter, weights=weights.of_input).is_seen(planter.shares[-1]):
         return False
     trial = planter.trial

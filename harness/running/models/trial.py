@@ -37,7 +37,7 @@ class ModelTrial(Trial):
     recipe: Recipe
     callings: tuple[Calling, ...]
     limits: Limits = field(default_factory=Limits)
-    judged: Judged = Judged()
+    judged: Judged = field(default_factory=Judged)
     scales: Scales = Scales()
     may_refuse: tuple[int, ...] = (0,)  # a generated case that one of these sides rejects is no case
     has_controls: bool = True  # of several trials of the same models, one is enough

@@ -59,7 +59,7 @@ class LargestTensor(OperatorMode):
 
 
 class LeavesTorch(TorchFunctionMode):  # type: ignore[misc]
-    """Notes whether real numbers are handed out of autograd's sight, outside any function with a backward of its own."""
+    """Notes whether floats are handed out of torch, other than by a function with a backward pass of its own."""
 
     has_left = False
 
