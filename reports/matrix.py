@@ -5,7 +5,8 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
-from .result import THRESHOLD, Section, SideInfo, Verdict
+from ..cases.thresholds import THRESHOLD
+from .result import Section, SideInfo, Verdict
 from .terminal import STYLES, Line, section_lines
 from .words import counted
 

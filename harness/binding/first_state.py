@@ -10,6 +10,7 @@ import numpy as np
 from ...cases.models.inputs import ModelInput
 from ...implementations.names import key, named_as_state
 from ...implementations.programs.calling import Calling, Feed, Request
+from ...implementations.programs.trees import Path
 from ..running.models.properties import holds
 from ..running.models.trial import ModelTrial
 from .abilities import usual_problem
@@ -48,7 +49,7 @@ def _ways_to_give(trial: ModelTrial, states: list[ModelInput]) -> Iterator[Calli
     specs = trial.sides[0].description.inputs
     spare = [spec.name for spec in specs if spec.optional and spec.name not in given and named_as_state(spec.name)]
     for order in _orders(states):
-        places = [[(name,) for name in spare]] if len(spare) == len(order) else []
+        places: list[list[Path]] = [[(name,) for name in spare]] if len(spare) == len(order) else []
         places += [[(name, place) for place in range(len(order))] for name in spare]
         for paths in places:
             feeds = (Feed(".".join(map(str, path)), one.name, "float32", path) for one, path in zip(order, paths))

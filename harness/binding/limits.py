@@ -1,6 +1,6 @@
 """The sizes that whole models take, and the cases that hold the user's data."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -26,7 +26,8 @@ def with_limits(trial: ModelTrial, arrangement: Arrangement, sizes: Sizes) -> Mo
     (steps, batch), frame = sizes, trial.recipe.frame
     whole = [k for k, calling in enumerate(trial.callings) if not calling.frame]
     fixed = {"steps": max((arrangement.fixed_steps(k) for k in whole), default=0), "batch": arrangement.fixed_batch}
-    pins, smallest, largest = {}, {}, {}
+    pins, smallest = {}, {}
+    largest: dict[str, int] = {}
     multiple: dict[str, int] = {}
     for name, size in (("batch", batch), ("steps", steps)):
         if fixed[name]:
@@ -48,12 +49,13 @@ def with_limits(trial: ModelTrial, arrangement: Arrangement, sizes: Sizes) -> Mo
         smallest[name], largest[name] = max(least, smallest.get(name, 1)), min(most, largest.get(name, most))
     example = {"steps": max(steps // frame, 1 if whole else 5), "batch": batch} | pins
     limits = Limits(example, smallest, largest, multiple, any_frame=trial.limits.any_frame)
-    other_sizes = {group: _other_sizes(trial, arrangement, group, largest) for group in trial.recipe.other_sizes}
+    trial = trial.pinned(**pins)
+    other_sizes = {group: _other_sizes(trial, arrangement, group, limits) for group in trial.recipe.other_sizes}
     free_groups = tuple(group for group, sizes in other_sizes.items() if max(sizes) > sizes[0])
     # An axis of size 1 mostly broadcasts, so only the few long cases give it another size.
     other_sizes = {group: sizes if sizes[0] > 1 else sizes[:1] for group, sizes in other_sizes.items()}
     recipe = replace(trial.recipe, other_sizes=other_sizes, free_groups=free_groups)
-    trial = replace(trial.pinned(**pins), limits=limits, recipe=recipe)
+    trial = replace(trial, limits=limits, recipe=recipe)
     return replace(trial, leading=on_data(trial))
 
 
@@ -127,9 +129,7 @@ def _declared_bounds(trial: ModelTrial) -> dict[str, tuple[int, int]]:
     return found
 
 
-def _other_sizes(
-    trial: ModelTrial, arrangement: Arrangement, group: str, largest: Mapping[str, int]
-) -> tuple[int, ...]:
+def _other_sizes(trial: ModelTrial, arrangement: Arrangement, group: str, limits: Limits) -> tuple[int, ...]:
     """Of a further axis: the example's size, and some others that A takes and that B does not declare unfit."""
     size = arrangement.sizes[group]
     inputs = [one for one in trial.recipe.inputs if group in (*one.shape, one.along)]
@@ -139,18 +139,20 @@ def _other_sizes(
         return (size,)
     is_sequence = any(one.role in ("lengths", "mask", "tokens") for one in inputs)
 
+    batch = trial.space.pins.get("batch") or limits.size("batch", 2)
+
     def is_wanted(other: int) -> bool:
         recipe = replace(trial.recipe, other_sizes={**trial.recipe.other_sizes, group: (other,)}, frame=1)
         for side in range(len(trial.sides)):
             steps = arrangement.fixed_steps(side) or arrangement.sizes[STEPS]
-            problem = recipe.build(Case(MODEL, steps, arrangement.fixed_batch or 2))
+            problem = recipe.build(Case(MODEL, steps, batch))
             failure = arrangement.probe(side).reply(problem.values).failure
             if failure and (side == 0 or _is_declared(trial, side, failure)):
                 return False
         return True
 
     others = dict.fromkeys((1, 2, size + 1, size // 2, 2 * size, 4 * size + 1 if is_sequence else 0))
-    most = min(_LARGEST_OTHER_SIZE, largest.get(group, _LARGEST_OTHER_SIZE))
+    most = min(_LARGEST_OTHER_SIZE, limits.largest.get(group, _LARGEST_OTHER_SIZE))
     return size, *(other for other in others if other not in (0, size) and other <= most and is_wanted(other))
 
 

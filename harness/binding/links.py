@@ -55,8 +55,8 @@ def guesses_of(arrangement: Arrangement) -> tuple[str, ...]:
         others = [other for other in arrangement.slots if other.by_order and other is not slot]
         if slot.by_order and others:
             a, b = (spec.name for spec in slot.present)
-            guesses.append(f"{a} was paired with {b} by their order (--bind A_NAME=B_NAME)")
+            guesses.append(f"{a} was paired with {b} only by their order. If that is wrong, add --bind {a}=B_NAME.")
     layout, main = arrangement.layout, arrangement.slots[0].name
     if not arrangement.layout_told and layout.time is not None and layout.batch is not None:
-        guesses.append(f"trial calls chose axis {layout.time} of {main} as its steps (--layout)")
+        guesses.append(f"Axis {layout.time} of {main} was guessed to be its steps. If that is wrong, add --layout.")
     return tuple(guesses)

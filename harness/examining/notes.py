@@ -59,7 +59,7 @@ def reservations(tally: Tally, settings: Settings) -> Iterator[Row]:
     if has_too_few_cases(rows):
         yield question("Too few cases count. Try a wider dtype, more --cases, or fewer steps (--pin steps=8).")
     elif has_too_little_data(rows):
-        yield question("Too little of your data was judged: rounding or NaN decides its outputs. Try shorter pieces.")
+        yield question("Too little of your data was judged: rounding or NaN decides its outputs.")
     if not trial.explains:
         return
     if trial.doubt:
@@ -73,8 +73,8 @@ def notes(tally: Tally, shared: list[Cause], on_edges: dict[str, str]) -> list[s
     for side, causes in itertools.groupby(declared(trial), lambda cause: cause.side):
         found.append(f"{side} is judged under its own convention ({', '.join(cause.id for cause in causes)}).")
     found += [side.warning for side in trial.sides if side.warning]
-    if isinstance(trial, ModelTrial) and trial.guesses and tally.verdict == "different" and not trial.is_sequel:
-        found.append(f"Guessed, and settled by the option in brackets: {'; '.join(trial.guesses)}.")
+    if isinstance(trial, ModelTrial) and tally.verdict == "different" and not trial.is_sequel:
+        found += trial.guesses
     if shared:
         found.append(f"The sides both depart from the reference in {', '.join(dict.fromkeys(c.id for c in shared))}.")
     elif tally.counts["both depart"]:

@@ -1,6 +1,6 @@
 """The ledger: a row for everything that was checked, failed or left out. Equal rows are counted, and kept once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
@@ -33,11 +33,12 @@ class Ledger:
     def __init__(self) -> None:
         self._rows: dict[tuple[str, str, str], Row] = {}
 
-    def add(self, row: Row) -> None:
-        key = row.check, row.status, row.reason
-        if before := self._rows.get(key):
-            row = structs.replace(before, count=before.count + row.count)
-        self._rows[key] = row
+    def add(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            key = row.check, row.status, row.reason
+            if before := self._rows.get(key):
+                row = structs.replace(before, count=before.count + row.count)
+            self._rows[key] = row
 
     @property
     def rows(self) -> list[Row]:

@@ -53,8 +53,7 @@ class Tally:
 
     def add(self, outcome: Outcome) -> None:
         case = outcome.case
-        for row in rows_of(outcome, blames_failures=not self.trial.is_of_one_model):
-            self.ledger.add(row)
+        self.ledger.add(rows_of(outcome, blames_failures=not self.trial.is_of_one_model))
         if outcome.status == "agreed" and (len(self.agreeing) < _AGREEING_KEPT or self.has_looked_further):
             self.agreeing.append(case)
         if outcome.status == "agreed" and case.cell == MODEL and not self.trial.is_sequel:

@@ -35,7 +35,7 @@ class Shake:
             return array
         noise = stream.standard_normal(array.shape, np.float32) * np.float32(self.size)
         if self.offset:
-            return np.asarray(array + self.offset * noise * (np.abs(array).mean() or 1), array.dtype)
+            return np.asarray(array + self.offset * noise * (np.abs(array).max(initial=0) or 1), array.dtype)
         if self.precision == "int8" and array.ndim > 1:
             # Rounding is uniform over a step that the largest value sets, and zero stays zero.
             return np.asarray(array + noise * np.abs(array).max() * (array != 0) / 3**0.5, array.dtype)

@@ -46,14 +46,14 @@ def for_width(sizes: Array, width: int) -> Array:
     return sizes if len(sizes) == width else np.full(width, typical(sizes))
 
 
-def among_peers(sizes: Array, factor: float = NEAR_COLUMNS) -> Array:
+def among_peers(sizes: Array, factor: float = NEAR_COLUMNS, of_zeros: float = 1.0) -> Array:
     """Each column gets the size of the largest one that is within that factor of it.
 
-    A column that is zero throughout shows no size of its own, so it gets a middling one, up to 1.
+    A column that is zero throughout shows no size of its own, so it gets a middling one, up to `of_zeros`.
     """
     ordered = np.sort(sizes)
     peers = ordered[np.searchsorted(ordered, factor * sizes, side="right") - 1]
-    return np.where(sizes > 0, peers, min(typical(sizes), 1.0))
+    return np.where(sizes > 0, peers, min(typical(sizes), of_zeros))
 
 
 def spread(moves: list[Array]) -> Array | float:
@@ -67,7 +67,7 @@ def spread(moves: list[Array]) -> Array | float:
     squares = np.mean(np.square(moves), axis=0)
     is_infinite = np.isinf(squares)
     squares = np.nan_to_num(squares, posinf=0)
-    scales = squares.mean(axis=(0, 1))
+    scales = among_peers(np.sqrt(squares.mean(axis=(0, 1))), of_zeros=0.0) ** 2
     factors = np.divide(squares, scales, out=np.zeros_like(squares), where=scales > 0)
     by_column = _never_falling(factors) * scales
     # A column that seldom moves has large factors, which must not raise the others above the largest move.

@@ -76,10 +76,10 @@ def expect_whole(shaking: Shaking, outputs: Pair, own: OwnRounding | None = None
     """Twins cost a call each, so they are asked for only until the gap is known to be rounding, or known not to be."""
     is_int8 = shaking.precision == "int8"
     own = own or OwnRounding()
-    for count in (0, RUNS) if is_int8 else (0, 2, RUNS, 4 * RUNS):
+    for count in (0, RUNS, 4 * RUNS) if is_int8 else (0, 2, RUNS, 4 * RUNS):
         twins = shaking.twins(count)
         if is_int8 and count and shaking.has_values:
-            own = OwnRounding(own_rounding(shaking, outputs))
+            own = OwnRounding(own_rounding(shaking, outputs, range(count // 4)))
         expectation = _expectation(shaking, outputs, twins, [], own)
         gap = largest_gap(outputs[1], expectation)
         if gap > THRESHOLD and _is_sensitive(shaking, outputs[shaking.call.side], twins):
@@ -97,7 +97,9 @@ def own_rounding(shaking: Shaking, outputs: Pair, seeds: range = range(2), times
     """The change in the gap when both sides' inputs are nudged. Rounding starts anew, and a wrong formula stays."""
     samples = []
     for seed in seeds:
-        a, b = shaking.both_sides(Shake(seed, shaking.precision, weights=frozenset(), times=times))
+        # A calibrated side rounds its inner values on a blank step too, so zeros must move as well.
+        nudge = Shake(seed, shaking.precision, weights=frozenset(), times=times, offset=int(shaking.calibrated))
+        a, b = shaking.both_sides(nudge)
         sample = {}
         for name, array in outputs[0].items():
             if _has(a, name, array) and _has(b, name, array):
@@ -196,19 +198,19 @@ def _sizes(name: str, array: Array, shaking: Shaking) -> Array:
     """For each value, the size of the numbers that were rounded on the way to it."""
     own = magnitudes(array)
     unmasked = without_fills(own)
-    columns = np.fmax(unmasked.max(axis=(0, 1), initial=0), shaking.usual(name, array.shape[-1]))
     usual = shaking.usual(name, array.shape[-1])
+    columns = np.fmax(unmasked.max(axis=(0, 1), initial=0), usual)
     if shaking.calibrated or isinstance(name, Gradient):
         peers = np.full_like(columns, columns.max(initial=0))  # one scale serves the whole array
     else:
         peers = among_peers(columns)
     if not shaking.has_weights:
         # Only the inputs can be shaken, so nothing else shows that a small value is the difference of large ones.
-        return np.fmax(own, peers)
+        return np.asarray(np.fmax(own, peers))
     # A row that has stayed smaller than the others has rounded less.
     shares = np.divide(np.fmax(unmasked, usual), peers, out=np.zeros_like(own), where=peers > 0)
     so_far = np.maximum.accumulate(shares.max(axis=-1, keepdims=True, initial=0))
-    return np.fmax(own, so_far * peers)
+    return np.asarray(np.fmax(own, so_far * peers))
 
 
 def _floor(name: str, sizes: Array, shaking: Shaking) -> Array:

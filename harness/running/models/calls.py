@@ -67,7 +67,8 @@ def _request(trial: ModelTrial, evidence: Evidence, call: Call) -> Request:
 
 def _in_pieces(trial: ModelTrial, case: Case) -> Outcome | None:
     """The user's data is chaotic at its full length. Pieces of it, each from the same first state, may not be."""
-    if "steps" in trial.space.pins:
+    # Where a narrow type's rounding decides the user's data, that is the finding, and shorter pieces would hide it.
+    if "steps" in trial.space.pins or trial.judged.precision:
         return None
     steps = case.steps
     while (shorter := trial.limits.size("steps", max(steps // _PIECES, 1))) < steps:

@@ -27,7 +27,10 @@ def _check_packed(data: Any, batch_sizes: Any, state: Any, weights: Any, *_: obj
 
 _CHECKS: dict[str, Callable[..., None]] = {
     "_pack_padded_sequence": _check_lengths,
-    **dict.fromkeys(("lstm", "gru", "rnn_tanh", "rnn_relu"), _check_packed),
+    "lstm": _check_packed,
+    "gru": _check_packed,
+    "rnn_tanh": _check_packed,
+    "rnn_relu": _check_packed,
 }
 
 

@@ -169,7 +169,7 @@ class TorchProgram(PythonProgram):
     def largest_array(self, inputs: Inputs) -> int:
         with LargestTensor() as watched:
             self.run(inputs)
-        return watched.values
+        return int(watched.values)
 
     def gradients(self, inputs: Inputs, wanted: list[str], weights: list[str], cotangents: Outputs) -> Outputs:
         try:
