@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
-from .impact import Impact
+from .impact.cells import Impact
 from .result import Comparison, Verdict
 from .terminal import STYLES, Line, comparison_lines
 from .words import counted

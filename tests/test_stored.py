@@ -20,6 +20,13 @@ def test_stored_results_open(cli, tmp_path, kind):
     assert "gate-order" in page and "forget-bias" in page
 
 
+def test_a_stored_cost_opens_with_its_figures(cli, tmp_path):
+    assert cli("report", STORED / "cost-1.json", "--html", "r.html").returncode == 0
+    page, stored = (tmp_path / "r.html").read_text(), json.loads((STORED / "cost-1.json").read_text())
+    assert all(f"{run['value']:.3f}" in page for run in stored["runs"])
+    assert "gate-order" in page and f"example {stored['moved'][0]['example']}" in page
+
+
 def test_a_stored_baseline_and_corpus_still_apply(cli, tmp_path):
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
     shutil.copy(STORED.parents[1] / "docs/examples/port.py", tmp_path)

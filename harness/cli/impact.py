@@ -1,6 +1,7 @@
 """`rnnparity impact`."""
 
-from dataclasses import replace
+import functools
+import sys
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -53,47 +54,29 @@ def impact(
     classifier is trained. With no sides, TF1's LSTMCell is replaced by a cuDNN layer that is fed batch-major data.
     With one side, it replaces the reference. The exit status is 0 whenever the cost was measured.
     """
-    from ...cases.errors import UsageError
-    from ...reports.cost import Cost
-    from ...reports.cost_words import cost_lines
-    from ...reports.impact import Impact
-    from ...reports.impact_terminal import impact_lines
+    from ...reports.kinds import lines_of
     from ...reports.outputs import ReportFiles
-    from ...reports.result import Comparison
-    from ...reports.terminal import comparison_lines, show
-    from ..commands.impact.cells.study import STORY, study
+    from ...reports.terminal import show
+    from ..commands.impact.cells.study import STORY
     from ..commands.impact.metrics.task import Asked, ignored_labels
-    from ..commands.impact.models.run import price
-    from ..commands.training.learners import script_words
-    from ..examining.examination import Progress
-    from ..examining.so_far import SoFar
+    from ..commands.impact.run import Options, files_read, run_impact
     from ..settings import Settings
-    from .training import impact_of_scripts
-    from .waiting import Lines, wait_for
+    from .waiting import wait_for
 
-    sides = STORY if a is None else ("reference", a) if b is None else (a, b)
+    if a is None:
+        a, b = STORY
+    elif b is None:
+        a, b = "reference", a
     listed: dict[str, Any] = {"pins": pin, "bind": bind, "state": state, "padding": padding, "data": data}
     settings = Settings(cell, dtype, seed=seed, layout=layout, timeout=timeout, trust=trust, **listed)
-    asked = Asked(metric, output, first_class, ignored_labels(ignore))
-    if script_words(a) and script_words(b):
-        unused: dict[str, object] = {"--cell": cell, "--dtype": dtype, "--updates": updates, "--layout": layout}
-        unused |= {"--padding": padding, "--pin": pin, "--bind": bind, "--state": state}
-        return impact_of_scripts(*sides, settings, seeds, asked, (json, html), unused)
-    if seeds is not None:
-        raise UsageError("--seeds is for two training scripts, such as original.py port.py.")
-    files = ReportFiles(json, html, inputs=(*settings.data_files, *sides, *(side.rpartition(":")[0] for side in sides)))
-
-    def work(progress: Progress, so_far: SoFar) -> Cost | Impact:
-        if cost := None if cell or dtype or updates else price(*sides, asked, settings, progress, so_far):
-            return cost
-        if asked != Asked() or state:
-            raise UsageError(
-                "--metric, --output, --first-class, --ignore and --state are for two whole models, "
-                "such as model.py:net model.onnx."
-            )
-        return study(*sides, replace(settings, data=None), settings.data, updates, progress, so_far)
-
-    lines: dict[type, Lines] = {Cost: cost_lines, Impact: impact_lines, Comparison: comparison_lines}
-    files.deliver(*wait_for(work, files, lambda record: lines[type(record)](record)))
+    options = Options(Asked(metric, output, first_class, ignored_labels(ignore)), updates, seeds, _log)
+    files = ReportFiles(json, html, inputs=files_read(a, b, settings))
+    files.deliver(*wait_for(functools.partial(run_impact, a, b, settings, options), files, lines_of))
     if html:
         show([[], [f"  Report: {html}"]])
+
+
+def _log(line: str) -> None:
+    """Say how far the work has come, where there is no progress bar."""
+    if not sys.stderr.isatty():
+        print(line, file=sys.stderr, flush=True)

@@ -1,5 +1,7 @@
 """`rnnparity report`."""
 
+import functools
+import operator
 from pathlib import Path
 from typing import Annotated
 
@@ -13,18 +15,12 @@ def report(
     html: Annotated[Path, typer.Option("--html", metavar="F", help="The self-contained HTML report to write.")],
 ) -> None:
     """Turn the JSON result of compare, check, training, impact, matrix or gpu into an HTML report."""
-    from ...reports.check import Check
-    from ...reports.cost import Cost
-    from ...reports.gpu import GpuRun
-    from ...reports.impact import Impact
-    from ...reports.matrix import Matrix
+    from ...reports.kinds import KINDS
     from ...reports.outputs import ReportFiles
-    from ...reports.result import FORMAT, Comparison
+    from ...reports.result import FORMAT
     from ...reports.stored import read_json
-    from ...reports.training import Training
-    from ...reports.training_cost import TrainingCost
 
-    kinds = Comparison | Check | Cost | Impact | Matrix | GpuRun | Training | TrainingCost
-    record = read_json(result, kinds, "a result of compare, check, training, impact, matrix or gpu", FORMAT)
+    any_kind = functools.reduce(operator.or_, KINDS)
+    record = read_json(result, any_kind, "a result of compare, check, training, impact, matrix or gpu", FORMAT)
     with progress_bar(f"writing {html}"):
         ReportFiles(html=html, inputs=(result,)).write(record)

@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ..impact import Impact, Run
-from ..impact_words import short_name
+from ..impact.cells import Impact, Run, short_name
 from ..result import Number, Picture
 from ..training import Training
 from ..words import output

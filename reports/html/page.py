@@ -7,7 +7,7 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from .. import cost_words, impact_words, training_cost, words
+from .. import words
 from ..result import Number
 from . import curves, heat, scales
 
@@ -51,7 +51,6 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(words=words, impact_words=impact_words, cost_words=cost_words)
-    environment.globals.update(training_cost=training_cost, curves=curves, heat=heat, scales=scales)
+    environment.globals.update(words=words, curves=curves, heat=heat, scales=scales)
     environment.filters.update(digits=_digits, envelopes=_envelopes, thousands="{:,}".format, short="{:.2g}".format)
     return environment

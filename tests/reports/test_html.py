@@ -12,9 +12,10 @@ from playwright.sync_api import sync_playwright
 from rnnparity.harness import compare
 from rnnparity.harness.commands.impact.cells.study import study
 from rnnparity.harness.settings import Settings
-from rnnparity.reports.cost import Change, Cost, Scoring
 from rnnparity.reports.html.page import to_html
 from rnnparity.reports.html.scales import BOTTOM, LEFT, RIGHT, TOP
+from rnnparity.reports.impact.models import Cost
+from rnnparity.reports.impact.scores import Difference, Scoring
 from rnnparity.reports.matrix import Matrix, Square
 from rnnparity.reports.result import FORMAT, Comparison, Fault, SideInfo
 
@@ -220,14 +221,14 @@ def test_nothing_spills_off_a_phone(view, records, kind):
 def test_on_a_phone_each_figure_keeps_its_heading_and_no_name_is_broken(view):
     sides = [SideInfo(name=name, device="cpu", versions={"onnxruntime": "1.32.0"}) for name in ("original.onnx", "b")]
     scoring = Scoring(name="original.onnx", metric="auc", value=0.9, low=0.8, high=1.0)
-    runs = [scoring, replace(scoring, difference=Change(value=-0.1, low=-0.2, high=0.0), flipped=0.25)]
+    runs = [scoring, replace(scoring, difference=Difference(value=-0.1, low=-0.2, high=0.0), flipped=0.25)]
     empty = {"output": "y", "flip_rule": "", "moved": [], "repaired": [], "notes": []}
     comparison = Comparison(format=FORMAT, verdict="different", sides=sides)
     page = view(
         Cost(format=1, sides=sides, seed=0, data="d", examples=8, batch=8, runs=runs, comparison=comparison, **empty)
     )
     page.set_viewport_size({"width": 340, "height": 700})
-    heights = page.locator(".figures td:visible, .sides td:visible").evaluate_all(
+    heights = page.locator(".runs tbody th, .runs td:visible, .sides td:visible").evaluate_all(
         "all => all.map(one => one.offsetHeight)"
     )
     assert max(heights) < 2 * min(heights)

@@ -6,8 +6,8 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from rnnparity.reports.impact import Difference, Impact
-from rnnparity.reports.impact_words import data, headline, recovery
+from rnnparity.reports.impact.cells import Impact
+from rnnparity.reports.impact.scores import Difference
 
 STORED = msgspec.json.decode((Path(__file__).parents[1] / "stored/impact-1.json").read_bytes(), type=Impact)
 
@@ -39,13 +39,17 @@ def impact(*changes, flipped=0.0):
     ],
 )
 def test_the_headline_hides_no_loss_and_claims_none_that_the_table_does_not_show(changes, text):
-    assert headline(impact(*changes)) == text
+    assert impact(*changes).summary().headline == text
 
 
 @pytest.mark.parametrize(("verdict", "end"), [("different", ", but 5.2% of predictions flip"), ("equivalent", "")])
 def test_flipped_predictions_at_the_same_auc_are_said_unless_rounding_flips_them(verdict, end):
     study = replace(impact(0, 0, flipped=0.052), comparison=replace(STORED.comparison, verdict=verdict))
-    assert headline(study).endswith(f"0.800 with B{end}")
+    assert study.summary().headline.endswith(f"0.800 with B{end}")
+
+
+def recovery(study):
+    return study.summary().leads[-1]
 
 
 def test_a_loss_that_the_fixes_leave_in_either_scenario_is_said():
@@ -54,4 +58,4 @@ def test_a_loss_that_the_fixes_leave_in_either_scenario_is_said():
 
 
 def test_sequences_of_one_length_are_given_no_range():
-    assert ", of 7 steps and " in data(replace(STORED, data=replace(STORED.data, shortest=7, longest=7)))
+    assert ", of 7 steps and " in str(replace(STORED.data, shortest=7, longest=7))

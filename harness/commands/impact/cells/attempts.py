@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from .....reports.impact import Fix, Scenario
+from .....reports.impact.cells import Fix, Scenario
 from ....examining.examination import Progress
 from .jobs import layer_of, together
 from .plan import Plan

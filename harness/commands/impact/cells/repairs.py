@@ -9,7 +9,7 @@ from .....cases.case import Case
 from .....implementations.conventions.catalogue import CAUSES
 from .....implementations.conventions.layout import AXES
 from .....implementations.conventions.switches import Allowance
-from .....reports.impact import Fix
+from .....reports.impact.cells import Fix
 from .....reports.result import Cause
 from ....explaining.causes import accepting
 from ....opening.side import Side

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from .....cases.dtypes import Array
-from .....reports.impact import Difference, Run
+from .....reports.impact.cells import Run
+from .....reports.impact.scores import Difference
 from ..auc import DECIMALS, Ranking, bootstrap, interval
 from .attempts import Attempt
 from .training import usable

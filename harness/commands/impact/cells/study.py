@@ -10,7 +10,8 @@ from threadpoolctl import threadpool_limits
 from .....cases.case import Case
 from .....cases.errors import UsageError
 from .....implementations.data.reading import open_data
-from .....reports.impact import FORMAT, DataSummary, Impact, Model
+from .....reports.impact.cells import DataSummary, Impact, Model
+from .....reports.impact.summary import FORMAT
 from .....reports.result import Comparison
 from ....examining.examination import Progress, silent
 from ....examining.so_far import SoFar

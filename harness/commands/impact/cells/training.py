@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .....cases.dtypes import Array
-from .....reports.impact import Checkpoint
+from .....reports.impact.cells import Checkpoint
 from ..auc import DECIMALS, Ranking
 from .classifier import Parameters
 from .jobs import Job, Layer

@@ -8,7 +8,8 @@ import numpy as np
 from .....cases.dtypes import Array
 from .....cases.errors import UsageError, one_of
 from .....reports import words
-from .....reports.cost import Change, Moved, Scoring, Shift
+from .....reports.impact.models import Moved, Shift
+from .....reports.impact.scores import TITLES, Difference, Scoring
 from .....reports.result import number
 from .candidates import possible_tasks
 from .choice import above_chance, choose
@@ -19,7 +20,6 @@ from .shifts import Shifts
 from .task import Asked, Output, Task
 
 Outputs = Mapping[str, Array]  # each is [examples, …]
-_TITLES = {"auc": "AUC", "accuracy": "accuracy", "mse": "mean squared error"}
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ class Scorer:
         for k, (name, flipped) in enumerate(zip(self._names, _flipped(marks))):
             low, high = map(number, np.percentile(drawn[k], (2.5, 97.5)))
             least, most = map(number, np.percentile(drawn[k] - drawn[0], (2.5, 97.5)))
-            change = Change(value=number(values[k] - values[0]), low=least, high=most) if k else None
+            change = Difference(value=number(values[k] - values[0]), low=least, high=most) if k else None
             metric, value = marks.task.metric, number(values[k])
             runs.append(
                 Scoring(name=name, metric=metric, value=value, low=low, high=high, difference=change, flipped=flipped)
@@ -232,7 +232,7 @@ def _shift(name: str, shifts: Shifts) -> Shift:
 
 def _reading(marks: Marks) -> str:
     task, labels = marks.task, marks.labels
-    metric = _TITLES[task.metric]
+    metric = TITLES[task.metric]
     if task.columns > 1 and task.metric == "auc":
         metric = "AUC, averaged over the answers that have both classes,"
     text = f"The {metric} is that of {words.output(task.output.name)} against {labels.name}, "

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from msgspec import structs
@@ -12,7 +13,8 @@ from .....cases.case import GIVEN, MODEL
 from .....cases.errors import UsageError
 from .....implementations.data.parts import some
 from .....implementations.programs.program import Unloadable
-from .....reports.cost import FORMAT, Cost
+from .....reports.impact.models import Cost
+from .....reports.impact.summary import FORMAT
 from .....reports.result import Comparison, summarise
 from .....reports.words import counted
 from ....binding.binding import Binding, bind
@@ -39,7 +41,7 @@ _DIAGNOSIS_CASES = 30
 
 
 def price(
-    a: str, b: str, asked: Asked, settings: Settings, progress: Progress = silent, so_far: SoFar | None = None
+    a: Any, b: Any, asked: Asked, settings: Settings, progress: Progress = silent, so_far: SoFar | None = None
 ) -> Cost | None:
     """Nothing if the sides are not two whole models."""
     if not (can_run_whole(a, False) and can_run_whole(b, False)):
@@ -96,7 +98,7 @@ def price(
             repaired = list(dict.fromkeys(cause.id for cause in comparison.causes))
             return structs.replace(whole, runs=[*scored.runs, again.runs[1]], repaired=repaired)
     if comparison.verdict == "different" and not is_function(b):
-        note = f"rnnparity repair cannot make {b} match {a}, so no gain from that is shown."
+        note = f"rnnparity repair cannot make {sides[1].label} match {sides[0].label}, so no gain from that is shown."
         return structs.replace(whole, notes=[*whole.notes, note])
     return whole
 

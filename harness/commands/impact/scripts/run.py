@@ -9,9 +9,10 @@ import numpy as np
 
 from .....cases.errors import UsageError
 from .....implementations.data.reading import open_data
-from .....reports.cost import Change
+from .....reports.impact.scores import Difference
+from .....reports.impact.scripts import SeededRun, TrainingCost
+from .....reports.impact.summary import FORMAT
 from .....reports.result import number
-from .....reports.training_cost import FORMAT, SeededRun, TrainingCost
 from ....examining.examination import Progress
 from ....examining.so_far import SoFar
 from ....settings import Settings
@@ -60,7 +61,7 @@ def price_scripts(
     values = np.array([float(run.value or 0) for run in scored.runs]).reshape(-1, seeds)
     names = [side.name for side in examined.record.sides]
     kept = [job.variant for job in scored_jobs[::seeds]]
-    runs = [_run(variant, names, own, values, scored.runs[0].metric) for variant, own in zip(kept, values)]
+    runs = [_run(variant, names, row, values, scored.runs[0].metric) for variant, row in zip(kept, values)]
     notes = [scored.reading, data.use([*inputs, labels[0]]), *_troubles(jobs, names)]
     undone = {cause for variant in chosen for cause in variant.undone}
     if left := [cause.id for cause in examined.record.causes if cause.id not in undone]:
@@ -79,34 +80,34 @@ def price_scripts(
     )
 
 
-def _run(variant: Variant, names: list[str], own: np.ndarray, every: np.ndarray, metric: str | None) -> SeededRun:
+def _run(variant: Variant, names: list[str], by_seed: np.ndarray, every: np.ndarray, metric: str | None) -> SeededRun:
     """`every` has a row for each run, of which the first two are A's and B's."""
     a, b = every[:2]
-    difference = _change(a, own) if variant.side else None
+    difference = _difference(a, by_seed) if variant.side else None
     drop = a.mean() - b.mean()
-    won_back = number((own.mean() - b.mean()) / drop) if variant.undone and drop else None
+    won_back = number((by_seed.mean() - b.mean()) / drop) if variant.undone and drop else None
     name = f"{names[1]} without {' and '.join(variant.undone)}" if variant.undone else names[variant.side]
     return SeededRun(
         name=name,
         metric=metric,
-        value=number(own.mean()),
-        low=number(own.min()),
-        high=number(own.max()),
+        value=number(by_seed.mean()),
+        low=number(by_seed.min()),
+        high=number(by_seed.max()),
         difference=difference,
-        values=[number(value) for value in own],
+        values=[number(value) for value in by_seed],
         undone=list(variant.undone),
         won_back=won_back,
     )
 
 
-def _change(a: np.ndarray, other: np.ndarray) -> Change:
+def _difference(a: np.ndarray, other: np.ndarray) -> Difference:
     """With Student's interval, from the spread of both runs' seeds. One seed has no spread, and so no bounds."""
     value, freedom = other.mean() - a.mean(), 2 * len(a) - 2
     half = math.inf
     if freedom:
         quantile = _STUDENT.get(freedom, 1.96 + 2.4 / freedom + 3.2 / freedom**2)
         half = quantile * math.sqrt((a.var(ddof=1) + other.var(ddof=1)) / len(a))
-    return Change(value=number(value), low=number(value - half), high=number(value + half))
+    return Difference(value=number(value), low=number(value - half), high=number(value + half))
 
 
 def _troubles(jobs: list[Job], names: list[str]) -> list[str]:

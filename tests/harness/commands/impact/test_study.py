@@ -6,8 +6,6 @@ import pytest
 from rnnparity.cases.errors import Unavailable, UsageError
 from rnnparity.harness.commands.impact.cells.study import study
 from rnnparity.harness.settings import Settings
-from rnnparity.reports.impact_terminal import impact_lines
-from rnnparity.reports.terminal import plain
 
 
 def sigmoid(a):
@@ -97,7 +95,7 @@ def test_the_reference_trains_when_neither_side_can(data):
     result = study(lstm, hard_lstm, Settings(pins={"hidden": 5}), data)
     assert [run.trained_on for run in result.runs] == ["reference", "reference"]
     assert result.model.hidden == 5
-    text = plain(impact_lines(result))
+    text = str(result)
     assert "Trained on the reference, served with B" in text
     assert "gate-activation" in text and "not applied: no edit around B" in text
 
@@ -129,7 +127,7 @@ def test_an_error_among_the_random_cases_is_shown(data):
         assert len(x) > 1, "one step"
         return lstm(x, w_ih, w_hh, b_ih, b_hh, h0, c0)
 
-    text = plain(impact_lines(study("reference", picky_lstm, Settings(), data, updates=1)))
+    text = str(study("reference", picky_lstm, Settings(), data, updates=1))
     assert text.startswith("ERROR") and "picky_lstm raised AssertionError: one step" in text
 
 

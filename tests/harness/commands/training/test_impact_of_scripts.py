@@ -14,7 +14,6 @@ from rnnparity.harness.examining.examination import silent
 from rnnparity.harness.examining.so_far import SoFar
 from rnnparity.harness.settings import Settings
 from rnnparity.reports.html.page import to_html
-from rnnparity.reports.training_cost import headline
 
 pytestmark = pytest.mark.xdist_group("training")
 ORIGINAL = Recipe("loader", front="none", task="number", optimizer="Adam", rate=0.02, epochs=8)
@@ -32,7 +31,7 @@ def test_the_drop_is_set_against_the_seeds_and_won_back(pair, folder):
     cost, lines = priced(pair(ORIGINAL, replace(ORIGINAL, rate=0.0002)), ORIGINAL, 2)
     a, b, mended = cost.runs
     assert a.values[0] != a.values[1] and b.value > 5 * a.value
-    assert cost.beyond_the_seeds and "more than the seeds' own spread" in headline(cost)
+    assert cost.beyond_the_seeds and "more than the seeds' own spread" in cost.summary().headline
     assert mended.undone == ["optimizer-settings"] and mended.values == pytest.approx(a.values, rel=0.01)
     assert lines[-1] == "6 of 6 trainings done" and "left" in lines[0]
     assert "100%" in to_html(cost) and not (folder / "model.pt").exists()

@@ -1,0 +1,67 @@
+"""`impact`, for the command line and for Python: choose the study that fits the two sides, and run it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ....cases.errors import UsageError
+from ....reports.impact.summary import Study
+from ...examining.examination import Progress
+from ...examining.so_far import SoFar
+from ...settings import Settings
+from ..training.learners import files_of, script_words
+from .cells.study import study
+from .metrics.task import Asked
+from .models.run import price
+from .scripts.run import price_scripts
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options that only `impact` has."""
+
+    asked: Asked = field(default_factory=Asked)
+    updates: int | None = None
+    seeds: int | None = None
+    log: Callable[[str], None] = lambda line: None  # is told of each script that has trained to its end
+
+
+def run_impact(a: object, b: object, settings: Settings, options: Options, progress: Progress, so_far: SoFar) -> Study:
+    if script_words(a) and script_words(b):
+        _refuse_what_scripts_ignore(settings, options)
+        return price_scripts(str(a), str(b), settings, options.seeds, options.asked, options.log, progress, so_far)
+    if options.seeds is not None:
+        raise UsageError("--seeds is for two training scripts, such as original.py port.py.")
+    if not (settings.cell or settings.dtype or options.updates):
+        cost = price(a, b, options.asked, settings, progress, so_far)
+        if cost is not None:
+            return cost
+    if options.asked != Asked() or settings.state:
+        raise UsageError(
+            "--metric, --output, --first-class, --ignore and --state are for two whole models, "
+            "such as model.py:net model.onnx."
+        )
+    return study(a, b, replace(settings, data=None), settings.data, options.updates, progress, so_far)
+
+
+def files_read(a: str, b: str, settings: Settings) -> tuple[str | Path, ...]:
+    """Return the files that a study may read, which no report may overwrite."""
+    if script_words(a):
+        return (*files_of(a), *files_of(b), *settings.data_files)
+    return (a, b, a.rpartition(":")[0], b.rpartition(":")[0], *settings.data_files)
+
+
+def _refuse_what_scripts_ignore(settings: Settings, options: Options) -> None:
+    given = {
+        "--cell": settings.cell,
+        "--dtype": settings.dtype,
+        "--updates": options.updates,
+        "--layout": settings.layout,
+        "--padding": settings.padding,
+        "--pin": settings.pins,
+        "--bind": settings.bind,
+        "--state": settings.state,
+    }
+    for option, value in given.items():
+        if value:
+            raise UsageError(f"{option} is not for two training scripts, which run as they are. Leave it out.")
