@@ -3,12 +3,18 @@
 from typing import Annotated
 
 import msgspec
+from msgspec.structs import replace
 
 from ..result import Number
 from ..training import Training, finding_lines
 from ..words import counted
 from .scores import Scoring, change, percent
 from .summary import Entry, Row, Study, Summary
+
+_APART = (
+    "The updates that were compared agree, but the whole trainings end apart. Look at what the scripts do later: "
+    "a schedule, early stopping, or the weights that are kept. To rule out chance, use more --seeds."
+)
 
 
 class SeededRun(Scoring, frozen=True, kw_only=True):
@@ -31,15 +37,26 @@ class TrainingCost(Study, frozen=True, kw_only=True, tag="training-cost"):
         """Whether B differs from A by more than the seeds' own spread."""
         return self.runs[1].differs_from(self.runs[0])
 
+    def settled(self) -> "TrainingCost":
+        """Return the study with a verdict that fits its scores.
+
+        Updates that agree do not make two scripts equivalent if their trainings end apart. Nor is B blamed, because
+        a 95% interval excludes zero for one right pair in twenty.
+        """
+        if not (self.comparison.equivalent and self.beyond_the_seeds):
+            return self
+        return replace(self, comparison=replace(self.comparison, verdict="inconclusive"), notes=[_APART, *self.notes])
+
     def summary(self) -> Summary:
+        cost = self.settled()  # a stored result may not be
         return Summary(
-            comparison=self.comparison,
-            headline=_headline(self),
+            comparison=cost.comparison,
+            headline=_headline(cost),
             leads=[],
-            rows=_rows(self),
+            rows=_rows(cost),
             bounds="range of seeds",
-            findings=list(finding_lines(self.comparison)),
-            remarks=_remarks(self),
+            findings=list(finding_lines(cost.comparison)),
+            remarks=_remarks(cost),
         )
 
 

@@ -1,4 +1,4 @@
-"""The two sentences that sum up an impact study."""
+"""The sentences that sum up an impact study."""
 
 from pathlib import Path
 
@@ -8,8 +8,11 @@ from msgspec.structs import replace
 
 from rnnparity.reports.impact.cells import Impact
 from rnnparity.reports.impact.scores import Difference
+from rnnparity.reports.impact.scripts import TrainingCost
 
-STORED = msgspec.json.decode((Path(__file__).parents[1] / "stored/impact-1.json").read_bytes(), type=Impact)
+FOLDER = Path(__file__).parents[1] / "stored"
+STORED = msgspec.json.decode((FOLDER / "impact-1.json").read_bytes(), type=Impact)
+SCRIPTS = msgspec.json.decode((FOLDER / "training-cost-1.json").read_bytes(), type=TrainingCost)
 
 
 def impact(*changes, flipped=0.0):
@@ -59,3 +62,21 @@ def test_a_loss_that_the_fixes_leave_in_either_scenario_is_said():
 
 def test_sequences_of_one_length_are_given_no_range():
     assert ", of 7 steps and " in str(replace(STORED.data, shortest=7, longest=7))
+
+
+@pytest.mark.parametrize(
+    ("change", "spread", "verdict"),
+    [
+        (-0.25, 0.1, "INCONCLUSIVE"),
+        (0.25, 0.1, "INCONCLUSIVE"),
+        (float("nan"), 0.1, "INCONCLUSIVE"),
+        (-0.05, 0.1, "EQUIVALENT"),
+        (-1e-7, 0, "EQUIVALENT"),  # scripts that set their own seed, and round otherwise
+    ],
+)
+def test_scripts_that_end_apart_are_not_called_equivalent(change, spread, verdict):
+    difference = Difference(value=change, low=change - spread, high=change + spread)
+    a, b = replace(SCRIPTS.runs[0], value=0.7), replace(SCRIPTS.runs[1], value=0.7 + change, difference=difference)
+    text = str(replace(SCRIPTS, runs=[a, b], comparison=replace(SCRIPTS.comparison, verdict="equivalent")))
+    assert text.startswith(verdict)
+    assert text.count("more --seeds") == (verdict == "INCONCLUSIVE")

@@ -77,7 +77,7 @@ def price_scripts(
         runs=runs,
         notes=notes,
         comparison=examined.record,
-    )
+    ).settled()
 
 
 def _run(variant: Variant, names: list[str], by_seed: np.ndarray, every: np.ndarray, metric: str | None) -> SeededRun:

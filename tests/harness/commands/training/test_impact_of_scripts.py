@@ -37,6 +37,14 @@ def test_the_drop_is_set_against_the_seeds_and_won_back(pair, folder):
     assert "100%" in to_html(cost) and not (folder / "model.pt").exists()
 
 
+def test_a_port_that_goes_wrong_only_at_its_end_is_not_called_equivalent(pair):
+    save = 'torch.save(net.state_dict(), "model.pt")'
+    shrink = "for weight in net.parameters(): weight.data *= 0.1"
+    cost, _ = priced(pair(ORIGINAL, ORIGINAL, [(save, f"{shrink}\n{save}")]), ORIGINAL, 2)
+    assert cost.beyond_the_seeds and not cost.comparison.equivalent
+    assert "EQUIVALENT" not in str(cost) and 'class="badge equivalent"' not in to_html(cost)
+
+
 UNDONE = ["both biases", "no forget bias", "never zeroed", "head left out", "inference mode", "activated twice"]
 
 
