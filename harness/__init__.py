@@ -4,16 +4,27 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ..cases.errors import UsageError
-    from .api import assert_consistent, assert_equivalent, assert_trains_alike, check, compare, compare_training
+    from .api import (
+        assert_consistent,
+        assert_equivalent,
+        assert_no_worse,
+        assert_trains_alike,
+        check,
+        compare,
+        compare_training,
+        impact,
+    )
 
 __all__ = [
     "UsageError",
     "assert_consistent",
     "assert_equivalent",
+    "assert_no_worse",
     "assert_trains_alike",
     "check",
     "compare",
     "compare_training",
+    "impact",
 ]
 
 

@@ -1,11 +1,13 @@
-"""`compare`, `check` and `compare_training`, and the assertions made of them."""
+"""`compare`, `check`, `compare_training` and `impact`, and the assertions made of them."""
 
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..cases.errors import UsageError
 from ..reports.check import Check, check_lines
+from ..reports.impact.summary import Study, study_lines
 from ..reports.result import Comparison
 from ..reports.terminal import Line, comparison_lines, plain
 from ..reports.training import Training, training_lines
@@ -132,6 +134,62 @@ def assert_trains_alike(a: object, b: object, **options: Any) -> Training:
     __tracebackhide__ = True
     result = compare_training(a, b, **options)
     _insist(result, training_lines(result))
+    return result
+
+
+def impact(
+    a: object,
+    b: object,
+    *,
+    data: object = None,
+    max_drop: float | None = None,
+    max_flipped: float | None = None,
+    min_cosine: float | None = None,
+    min_snr: float | None = None,
+    metric: str | None = None,
+    output: str | None = None,
+    first_class: int | None = None,
+    ignore: Iterable[float | str] | float | str = (),
+    cell: str | None = None,
+    dtype: str | None = None,
+    updates: int | None = None,
+    seeds: int | None = None,
+    seed: int | None = None,
+    layout: str | None = None,
+    padding: str | None = None,
+    pin: Mapping[str, object] | Iterable[str] = (),
+    timeout: float | None = None,
+    bind: Mapping[str, str] | Iterable[str] = (),
+    state: Mapping[str, str] | Iterable[str] = (),
+    trust: bool = False,
+) -> Study:
+    """Measure what replacing A with B costs. The result is true only if limits were given, and all are met.
+
+    The sides are two whole models, live or named as for `compare`; or two cells; or two training scripts.
+    The keywords are the options of `rnnparity impact`, and the result's attributes are the keys of its JSON report.
+    """
+    from .commands.impact.metrics.task import Asked, ignored_labels
+    from .commands.impact.models.limits import Limits
+    from .commands.impact.run import Options, run_impact
+
+    if isinstance(ignore, str) or not isinstance(ignore, Iterable):
+        ignore = [ignore]
+    asked = Asked(metric, output, first_class, ignored_labels([str(label) for label in ignore]))
+    options = Options(asked, Limits(max_drop, max_flipped, min_cosine, min_snr), updates, seeds)
+    given: dict[str, Any] = {"pins": pin, "bind": bind, "state": state}
+    given["seed"] = pytest_plugin.defaults.get("seed", 0) if seed is None else seed
+    settings = Settings(cell, dtype, layout=layout, padding=padding, data=data, timeout=timeout, trust=trust, **given)
+    a, b = (os.fspath(side) if isinstance(side, os.PathLike) else side for side in (a, b))
+    return run_impact(a, b, settings, options)
+
+
+def assert_no_worse(a: object, b: object, **options: Any) -> Study:
+    """`impact`, raising `AssertionError` with the worst examples unless B meets every limit."""
+    __tracebackhide__ = True
+    if all(options.get(limit) is None for limit in ("max_drop", "max_flipped", "min_cosine", "min_snr")):
+        raise UsageError("assert_no_worse needs a limit. Add max_drop=, max_flipped=, min_cosine= or min_snr=.")
+    result = impact(a, b, **options)
+    _insist(result, study_lines(result))  # type: ignore[arg-type]
     return result
 
 

@@ -1,17 +1,24 @@
-"""JUnit XML: one test case for each section of a comparison, stage of a training, or square of a matrix."""
+"""JUnit XML: a test case for each section of a comparison, stage of a training, square of a matrix, or limit."""
 
+from typing import TypeAlias
 from xml.etree import ElementTree
 
 from .check import Check
+from .impact.limits import Limit
+from .impact.models import Cost
 from .matrix import PASSING, Matrix
 from .result import Comparison, Section
 from .terminal import cause_lines, plain, section_lines
 from .training import StageResult, Training
 from .words import printable, tally, title
 
+_Row: TypeAlias = tuple[str, str, str, str, Section | None]  # the group, name, status, message and evidence
 
-def to_junit(record: Comparison | Matrix) -> str:
-    rows: list[tuple[str, str, str, str, Section | None]]
+
+def to_junit(record: Comparison | Matrix | Cost) -> str:
+    if isinstance(record, Cost):
+        return _as_xml([_of_limit(record, limit) for limit in record.limits])
+    rows: list[_Row]
     if isinstance(record, Matrix):
         rows = [(s.side, s.column, s.status, s.message, s.section) for s in record.squares]
     else:
@@ -26,6 +33,10 @@ def to_junit(record: Comparison | Matrix) -> str:
     if record.verdict != "equivalent" and all(status in (*PASSING, "skipped") for _, _, status, _, _ in rows):
         # What ran has passed, and the notes say what did not run.
         rows.append(("rnnparity", "the whole run", record.verdict, " ".join(record.notes), None))
+    return _as_xml(rows)
+
+
+def _as_xml(rows: list[_Row]) -> str:
     suites = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(suites, "testsuite", name="rnnparity", tests=str(len(rows)))
     for group, name, status, message, section in rows:
@@ -44,6 +55,15 @@ def to_junit(record: Comparison | Matrix) -> str:
         suite.set(f"{tag}s", str(len(suite.findall(f"testcase/{tag}"))))
     ElementTree.indent(suites)
     return ElementTree.tostring(suites, encoding="unicode", xml_declaration=True) + "\n"
+
+
+def _of_limit(cost: Cost, limit: Limit) -> _Row:
+    message = str(limit)
+    if limit.worst:
+        examples = [f"{name} ({value})" for name, value in limit.worst_table()[1:]]
+        message += f" Worst: {', '.join(examples)}."
+    status = "equivalent" if limit.met else "different"
+    return title(cost.comparison), f"{limit.name} {limit.output}", status, message, None
 
 
 def _of_stage(record: Training, stage: StageResult) -> str:

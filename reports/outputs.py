@@ -10,6 +10,7 @@ import msgspec
 from ..cases.errors import UsageError
 from .files import check_writable, write_whole
 from .gpu import GpuRun
+from .impact.models import Cost
 from .matrix import Matrix
 from .result import EXIT_CODES, Comparison
 from .stored import to_json
@@ -51,7 +52,7 @@ class ReportFiles:
             from .html.page import to_html
 
             write_whole(self.html, to_html(record))
-        if self.junit and isinstance(record, Comparison | Matrix):
+        if self.junit and isinstance(record, Comparison | Matrix | Cost):
             from .junit import to_junit
 
             write_whole(self.junit, to_junit(record))

@@ -8,20 +8,24 @@ if TYPE_CHECKING:
         UsageError,
         assert_consistent,
         assert_equivalent,
+        assert_no_worse,
         assert_trains_alike,
         check,
         compare,
         compare_training,
+        impact,
     )
 
 __all__ = [
     "UsageError",
     "assert_consistent",
     "assert_equivalent",
+    "assert_no_worse",
     "assert_trains_alike",
     "check",
     "compare",
     "compare_training",
+    "impact",
 ]
 
 

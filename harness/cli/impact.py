@@ -23,12 +23,26 @@ _Ignore = Annotated[
 ]
 _Updates = Annotated[int | None, Option("--updates", metavar="N", help="Batches to train on (60 to 240 by default).")]
 _Seeds = Annotated[int | None, Option("--seeds", metavar="N", help="Two training scripts: runs of each (3).")]
+_MaxDrop = Annotated[float | None, Option("--max-drop", metavar="D", help="Two models: fail if the metric loses more.")]
+_MaxFlipped = Annotated[
+    float | None, Option("--max-flipped", metavar="S", help="Two models: fail if a larger share of predictions flips.")
+]
+_MinCosine = Annotated[
+    float | None, Option("--min-cosine", metavar="C", help="Two models: fail if any example has a lower cosine.")
+]
+_MinSnr = Annotated[
+    float | None, Option("--min-snr", metavar="DB", help="Two models: fail if any example has a lower SNR.")
+]
 
 
 def impact(
     a: _Before = None,
     b: _After = None,
     data: o.Data = None,
+    max_drop: _MaxDrop = None,
+    max_flipped: _MaxFlipped = None,
+    min_cosine: _MinCosine = None,
+    min_snr: _MinSnr = None,
     cell: o.Cell = None,
     dtype: o.Dtype = None,
     updates: _Updates = None,
@@ -47,18 +61,22 @@ def impact(
     trust: o.Trust = False,
     json: o.Json = None,
     html: o.Html = None,
+    junit: o.Junit = None,
 ) -> None:
     """Measure what replacing A with B costs, and what the fixes win back.
 
     Two whole models are scored on --data; two training scripts are first run to their end. Through two cells, a small
     classifier is trained. With no sides, TF1's LSTMCell is replaced by a cuDNN layer that is fed batch-major data.
-    With one side, it replaces the reference. The exit status is 0 whenever the cost was measured.
+    With one side, it replaces the reference. The exit status is 1 if a limit is missed, and otherwise 0 whenever the
+    cost was measured.
     """
+    from ...cases.errors import UsageError
     from ...reports.kinds import lines_of
     from ...reports.outputs import ReportFiles
     from ...reports.terminal import show
     from ..commands.impact.cells.study import STORY
     from ..commands.impact.metrics.task import Asked, ignored_labels
+    from ..commands.impact.models.limits import Limits
     from ..commands.impact.run import Options, files_read, run_impact
     from ..settings import Settings
     from .waiting import wait_for
@@ -69,11 +87,17 @@ def impact(
         a, b = "reference", a
     listed: dict[str, Any] = {"pins": pin, "bind": bind, "state": state, "padding": padding, "data": data}
     settings = Settings(cell, dtype, seed=seed, layout=layout, timeout=timeout, trust=trust, **listed)
-    options = Options(Asked(metric, output, first_class, ignored_labels(ignore)), updates, seeds, _log)
-    files = ReportFiles(json, html, inputs=files_read(a, b, settings))
-    files.deliver(*wait_for(functools.partial(run_impact, a, b, settings, options), files, lines_of))
+    limits = Limits(max_drop, max_flipped, min_cosine, min_snr)
+    if junit and not limits.given():
+        raise UsageError("--junit writes a test for each limit, and there is none. Add one, such as --max-drop 0.005.")
+    options = Options(Asked(metric, output, first_class, ignored_labels(ignore)), limits, updates, seeds, _log)
+    files = ReportFiles(json, html, junit, inputs=files_read(a, b, settings))
+    study, lines = wait_for(functools.partial(run_impact, a, b, settings, options), files, lines_of)
+    files.deliver(study, lines)
     if html:
         show([[], [f"  Report: {html}"]])
+    if limits.given() and not study:
+        raise SystemExit(1)
 
 
 def _log(line: str) -> None:

@@ -7,8 +7,11 @@ import msgspec
 from ..result import Comparison, Number
 from ..terminal import Line, section_lines
 from ..words import counted, output, tally
+from .limits import Limit
 from .scores import Scoring, change, figure, no_change
 from .summary import Row, Study, Summary, Table
+
+_MEASURES = {"cosine": ("cosine", ".6g", ""), "snr": ("SNR", ".1f", " dB")}  # the title, the digits and the unit
 
 
 class Moved(msgspec.Struct, frozen=True, kw_only=True):
@@ -28,6 +31,18 @@ class Shift(msgspec.Struct, frozen=True, kw_only=True):
     mean: Number  # of the distance
     largest: Number
     correlation: float | None  # none if either side is constant
+    # Over the examples: the cosine, if the output looks like an embedding, or the SNR, if it looks like sound.
+    measure: str = ""
+    median: Number | None = None
+    lowest: Number | None = None
+
+    def closeness(self) -> str:
+        """Say the measure, as in "a median SNR of 41.2 dB, and 30.5 dB at worst"."""
+        if self.measure not in _MEASURES:
+            return ""
+        title, digits, unit = _MEASURES[self.measure]
+        median, lowest = float(self.median or 0), float(self.lowest or 0)
+        return f"a median {title} of {median:{digits}}{unit}, and {lowest:{digits}}{unit} at worst"
 
 
 class Cost(Study, frozen=True, kw_only=True, tag="cost"):
@@ -43,6 +58,10 @@ class Cost(Study, frozen=True, kw_only=True, tag="cost"):
     comparison: Comparison
     reading: str = ""  # the output, the labels, the metric, and what was left out
     shifts: list[Shift] = msgspec.field(default_factory=list)
+    limits: list[Limit] = msgspec.field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.limits) and all(limit.met for limit in self.limits)
 
     def summary(self) -> Summary:
         findings: list[Line] = []
@@ -50,11 +69,12 @@ class Cost(Study, frozen=True, kw_only=True, tag="cost"):
             findings += section_lines(section, name_side=True)
         return Summary(
             comparison=self.comparison,
+            limits=self.limits,
             headline=_headline(self),
-            leads=[self.reading, _recovery(self)],
+            leads=[self.reading, *_closeness(self), _recovery(self)],
             rows=[Row(f"{letter}  {run.name}", run) for letter, run in zip("ABB", self.runs)],
             key="Intervals come from a paired bootstrap of the examples." if self.runs[0].metric else "",
-            tables=[_shifts(self), _moved(self)],
+            tables=[*(limit.worst_table() for limit in self.limits), _shifts(self), _moved(self)],
             findings=findings,
             remarks=_remarks(self),
         )
@@ -67,10 +87,21 @@ def _headline(cost: Cost) -> str:
     if a.metric:
         return no_change(a, b, None if cost.comparison.equivalent else b.flipped)
     for shift in cost.shifts:
+        if shift.output == cost.output and shift.closeness():
+            return f"With B, {output(shift.output)} has {shift.closeness()}"
         if shift.output == cost.output:
             mean, largest = figure(shift.mean), figure(shift.largest)
             return f"With B, {output(shift.output)} shifts by {mean} on average, and by {largest} at most"
     return f"With B, {b.flipped or 0:.1%} of predictions flip"
+
+
+def _closeness(cost: Cost) -> list[str]:
+    """Say the cosine or SNR of each output for which the headline does not."""
+    sentences = []
+    for shift in cost.shifts:
+        if shift.closeness() and (cost.runs[0].metric or shift.output != cost.output):
+            sentences.append(f"With B, {output(shift.output)} has {shift.closeness()}.")
+    return sentences
 
 
 def _recovery(cost: Cost) -> str:
@@ -103,6 +134,8 @@ def _remarks(cost: Cost) -> list[str]:
     if not cost.runs[0].metric:
         remarks.append("For a metric, add labels to the data, or --data labels=FILE.")
     remarks += cost.notes
+    if cost.limits:
+        remarks.append(f"The limits alone decide. The verdict of the comparison is {cost.comparison.headline}.")
     if cost.comparison.sections:
         remarks.append(f"In the comparison, {tally(cost.comparison.sections[0])}.")
     return remarks

@@ -7,9 +7,10 @@ from typing import Annotated, TypeAlias
 
 import msgspec
 
-from ..result import Comparison, SideInfo
+from ..result import Comparison, SideInfo, Verdict
 from ..shown import as_frame
 from ..terminal import STYLES, Line, columns, plain
+from .limits import Limit
 from .scores import Scoring, figure, signed
 
 FORMAT = 1
@@ -42,7 +43,8 @@ class Row:
 class Summary:
     """What a report says of a study, in the order in which it says it."""
 
-    comparison: Comparison  # its verdict stands before the headline
+    comparison: Comparison
+    limits: Sequence[Limit] = ()
     headline: str
     leads: Sequence[str]
     rows: Sequence[Row]  # A's is the first
@@ -51,6 +53,14 @@ class Summary:
     tables: Sequence[Table] = ()
     findings: Sequence[Line]  # the comparison's causes, for the terminal
     remarks: Sequence[str]
+
+    def answer(self) -> tuple[Verdict, str]:
+        """Return the verdict whose colour the answer has, and its words. Limits come before the comparison."""
+        if not self.limits:
+            return self.comparison.verdict, self.comparison.headline
+        if all(limit.met for limit in self.limits):
+            return "equivalent", "within limits"
+        return "different", "limit missed"
 
     def runs_table(self) -> list[list[Entry]]:
         """Return the headings, and then the entries of each row. Labels and empty columns are left out."""
@@ -96,6 +106,10 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
     def summary(self) -> Summary:
         raise NotImplementedError
 
+    def __bool__(self) -> bool:
+        """Only a study that has met its limits is true, so that `assert impact(a, b)` cannot pass by mistake."""
+        return False
+
     def __str__(self) -> str:
         return plain(study_lines(self))
 
@@ -105,8 +119,10 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
 
 def study_lines(study: Study) -> Iterator[Line]:
     summary = study.summary()
-    comparison = summary.comparison
-    yield [(comparison.headline.upper(), STYLES[comparison.verdict]), "  ", (summary.headline, "bold")]
+    verdict, answer = summary.answer()
+    yield [(answer.upper(), STYLES[verdict]), "  ", (summary.headline, "bold")]
+    for limit in summary.limits:
+        yield [(f"  {limit}", "green" if limit.met else "red")]
     for lead in filter(None, summary.leads):
         yield [f"  {lead}"]
     yield from _runs_lines(summary)

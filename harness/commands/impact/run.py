@@ -6,12 +6,13 @@ from pathlib import Path
 
 from ....cases.errors import UsageError
 from ....reports.impact.summary import Study
-from ...examining.examination import Progress
+from ...examining.examination import Progress, silent
 from ...examining.so_far import SoFar
 from ...settings import Settings
 from ..training.learners import files_of, script_words
 from .cells.study import study
 from .metrics.task import Asked
+from .models.limits import Limits
 from .models.run import price
 from .scripts.run import price_scripts
 
@@ -21,21 +22,27 @@ class Options:
     """The options that only `impact` has."""
 
     asked: Asked = field(default_factory=Asked)
+    limits: Limits = field(default_factory=Limits)
     updates: int | None = None
     seeds: int | None = None
     log: Callable[[str], None] = lambda line: None  # is told of each script that has trained to its end
 
 
-def run_impact(a: object, b: object, settings: Settings, options: Options, progress: Progress, so_far: SoFar) -> Study:
+def run_impact(
+    a: object, b: object, settings: Settings, options: Options, progress: Progress = silent, so_far: SoFar | None = None
+) -> Study:
+    so_far = so_far or SoFar()
     if script_words(a) and script_words(b):
+        _refuse_limits(options.limits)
         _refuse_what_scripts_ignore(settings, options)
         return price_scripts(str(a), str(b), settings, options.seeds, options.asked, options.log, progress, so_far)
     if options.seeds is not None:
         raise UsageError("--seeds is for two training scripts, such as original.py port.py.")
     if not (settings.cell or settings.dtype or options.updates):
-        cost = price(a, b, options.asked, settings, progress, so_far)
+        cost = price(a, b, options.asked, settings, progress, so_far, options.limits)
         if cost is not None:
             return cost
+    _refuse_limits(options.limits)
     if options.asked != Asked() or settings.state:
         raise UsageError(
             "--metric, --output, --first-class, --ignore and --state are for two whole models, "
@@ -49,6 +56,14 @@ def files_read(a: str, b: str, settings: Settings) -> tuple[str | Path, ...]:
     if script_words(a):
         return (*files_of(a), *files_of(b), *settings.data_files)
     return (a, b, a.rpartition(":")[0], b.rpartition(":")[0], *settings.data_files)
+
+
+def _refuse_limits(limits: Limits) -> None:
+    for name in limits.given():
+        raise UsageError(
+            f"--{name} is for two whole models with --data, such as float.onnx int8.onnx. "
+            "To fail a build on cells use `rnnparity compare`, and on scripts `rnnparity training`."
+        )
 
 
 def _refuse_what_scripts_ignore(settings: Settings, options: Options) -> None:

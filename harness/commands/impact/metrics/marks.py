@@ -9,12 +9,14 @@ import numpy as np
 
 from .....cases.dtypes import Array
 from .....cases.errors import UsageError
+from .closeness import Measure
 from .labels import Labels
 from .shares import auc_shares
 from .task import Task
 
 _MAX_RANKED = 50_000_000
 _MAX_CONFUSED = 200  # classes
+_AUC_DECIMALS = 14  # beyond these, two equal AUCs differ by the rounding of their shares
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Marks:
         self._counts: list[Array] = []  # [examples]: the predictions that are scored
         self._sums: list[Array] = []  # [models, examples]: right predictions, or squared errors
         self._flips: list[Array] = []  # [models, examples]
+        self._broken: list[Array] = []  # [examples]: A or B gives NaN where a prediction is due
         self._ranked: list[tuple[Array, Array, Array, Array]] = []  # scores, targets, columns and examples
         self._examples = 0
         self._targets: Counter[int] = Counter()
@@ -47,11 +50,14 @@ class Marks:
         task = self.task
         targets, labelled = task.targets(labels, outputs[0], self.labels.name)
         real = np.broadcast_to(task.places(real), targets.shape)
-        answered = ~np.logical_and.reduce([task.places(np.isnan(output)) for output in outputs[:2]])
+        is_nan = np.stack([task.places(np.isnan(output)) for output in outputs[:2]])
+        answered = ~is_nan.all(axis=0)
         scored = real & labelled & answered
         self.left_out["padding"] += int((~real).sum())
         self.left_out["unlabelled"] += int((real & ~labelled).sum())
         self.left_out["nan"] += int((real & labelled & ~answered).sum())
+        broken = real & labelled & is_nan.any(axis=0)
+        self._broken.append(np.asarray(broken.reshape(len(broken), -1).any(axis=1)))
 
         def by_example(array: Array) -> Array:
             return np.asarray(np.where(scored, array, 0).reshape(len(scored), -1).sum(axis=1))
@@ -108,6 +114,30 @@ class Marks:
         if self.task.kind == "number":
             return None
         return np.concatenate(self._flips, axis=1)
+
+    def drop(self) -> Measure:
+        """Return how much worse B's metric is than A's, with each example's part of that."""
+        shares, counts = self.shares()
+        lost = shares[0] - shares[1]
+        if self.task.metric == "mse":
+            lost = -lost
+        parts = lost / counts.sum()
+        if self.task.metric == "auc":
+            return self._measure("drop", round(float(parts.sum()), _AUC_DECIMALS), parts)
+        return self._measure("drop", float(lost.sum() / counts.sum()), parts)
+
+    def flipped(self) -> list[Measure]:
+        """Return the share of B's predictions that are not A's; or nothing, for a regression."""
+        flips = self.flips()
+        if flips is None:
+            return []
+        parts = flips[1] / max(self.count, 1)
+        return [self._measure("flipped", float(parts.sum()), parts)]
+
+    def _measure(self, name: str, value: float, parts: Array) -> Measure:
+        broken = np.concatenate(self._broken) | ~np.isfinite(parts)
+        counted = (np.concatenate(self._counts) > 0) | broken
+        return Measure(name, self.task.output.name, value, np.where(broken, np.nan, parts), counted)
 
     def standing(self, value: float) -> Standing:
         if self.task.metric == "mse":

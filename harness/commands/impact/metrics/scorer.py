@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from msgspec import structs
 
 from .....cases.dtypes import Array
 from .....cases.errors import UsageError, one_of
@@ -13,6 +14,7 @@ from .....reports.impact.scores import TITLES, Difference, Scoring
 from .....reports.result import number
 from .candidates import possible_tasks
 from .choice import above_chance, choose
+from .closeness import Closeness, Measure
 from .labels import Labels, survey
 from .marks import Marks, Standing
 from .shares import resampled
@@ -31,6 +33,7 @@ class Scored:
     task: Task | None = None  # none without labels
     reading: str = ""  # the output, the labels, the metric, and what was left out
     notes: list[str] = field(default_factory=list)
+    measures: list[Measure] = field(default_factory=list)  # of the second model: all that fit its outputs
 
 
 def score(
@@ -72,11 +75,14 @@ class Scorer:
         """`time` has the axis of steps of each output that has one. Without it, that is guessed from the shapes."""
         self._names, self._labels, self._asked, self._time = names, labels, asked, time
         self._watched: list[_Watched] = []
+        self._closeness: dict[str, Closeness] = {}  # of every output, whether or not the labels fit it
 
     @np.errstate(all="ignore")
     def add(self, models: Sequence[Outputs], labels: Array | None, real: Array | None) -> None:
         if not self._watched:
             self._watched = self._watch(models[0], labels, real)
+        if len(models) > 1:
+            self._add_closeness(models[0], models[1], real)
         if self._labels and labels is not None:
             labels = self._labels.numbers(labels)
         for watched in self._watched:
@@ -95,8 +101,20 @@ class Scorer:
             for marks in watched.marks:
                 marks.add(outputs, marks.task.stand_in(outputs[0]) if labels is None else labels, mask)
 
+    def _add_closeness(self, first: Outputs, other: Outputs, real: Array | None) -> None:
+        for name in self._chosen(first):
+            shape = first[name].shape
+            time = self._time_of(name, shape, real)
+            closeness = self._closeness.setdefault(name, Closeness(name, has_steps=time is not None))
+            closeness.add(first[name], other.get(name), _aligned(real, shape, time))
+
+    def _chosen(self, outputs: Outputs) -> list[str]:
+        if self._asked.output:
+            return [one_of("output", self._asked.output, outputs)]
+        return list(outputs)
+
     def _watch(self, first: Outputs, labels: Array | None, real: Array | None) -> list[_Watched]:
-        names = [one_of("output", self._asked.output, first)] if self._asked.output else list(first)
+        names = self._chosen(first)
         outputs = [Output(name, first[name].shape, self._time_of(name, first[name].shape, real)) for name in names]
         if self._labels is None or labels is None:
             tasks, surveyed = [task for output in outputs for task in _flipping(output)], Labels("")
@@ -178,12 +196,34 @@ class Scorer:
             flipped = flips is not None and bool(flips[1, example])
             moved.append(Moved(example=example, a=number(a), b=number(b), flipped=flipped))
         for one in [watched] if self._labels else self._watched:
-            shifts += [_shift(one.output.name, other) for other in one.shifts[:1]]
+            shifts += [self._shift(one.output.name, other, marks.task) for other in one.shifts[:1]]
         broken = [one.broken[0] for one in watched.shifts[:1]] + [one.broken[1] for one in watched.shifts]
         for name, count in zip(self._names, broken):
             if count:
                 notes.append(f"{name} returned NaN or infinity for {count:,} examples.")
-        return Scored(watched.output.name, runs, moved, shifts, marks.task, notes=notes)
+        return Scored(watched.output.name, runs, moved, shifts, marks.task, notes=notes, measures=self._measures(marks))
+
+    def _shift(self, name: str, shifts: Shifts, task: Task) -> Shift:
+        mean, largest = number(shifts.mean), number(shifts.largest)
+        shift = Shift(output=name, mean=mean, largest=largest, correlation=shifts.correlation)
+        measure = self._closeness[name].usual_measure()
+        if measure is None or (self._labels and task.kind != "number"):  # the labels show that these are classes
+            return shift
+        median = float(np.median(measure.by_example[measure.counted]))
+        return structs.replace(shift, measure=measure.name, median=number(median), lowest=number(measure.value))
+
+    def _measures(self, marks: Marks) -> list[Measure]:
+        if len(self._names) == 1:
+            return []
+        measures = []
+        if self._labels:
+            measures += [marks.drop(), *marks.flipped()]
+        else:
+            for watched in self._watched:
+                measures += _holding(watched)[0].flipped()
+        for closeness in self._closeness.values():
+            measures += closeness.measures()
+        return measures
 
 
 def _aligned(real: Array | None, shape: tuple[int, ...], time: int | None) -> Array:
@@ -224,10 +264,6 @@ def _flipped(marks: Marks) -> list[float | None]:
     if flips is None:
         return [None] * len(marks.shares()[0])
     return list((flips.sum(axis=1) / max(marks.count, 1)).tolist())
-
-
-def _shift(name: str, shifts: Shifts) -> Shift:
-    return Shift(output=name, mean=number(shifts.mean), largest=number(shifts.largest), correlation=shifts.correlation)
 
 
 def _reading(marks: Marks) -> str:

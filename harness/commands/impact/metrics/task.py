@@ -27,6 +27,10 @@ class Asked:
         if self.metric:
             object.__setattr__(self, "metric", one_of("metric", self.metric.lower(), METRICS))
 
+    @property
+    def needs_labels(self) -> bool:
+        return self != Asked(output=self.output)
+
 
 def ignored_labels(texts: list[str] | None) -> tuple[float, ...] | None:
     """From the values of --ignore."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -30,6 +31,13 @@ class Examples:
     @property
     def used(self) -> list[str]:
         return list(dict.fromkeys(filter(None, (*self.inputs, self.labels, self.lengths, *self.masks))))
+
+    @property
+    def labels_are_folders(self) -> bool:
+        """Whether the labels are only the names of the folders that the examples lie in."""
+        part = self.rows.data.parts[0]
+        labels = part.arrays.get(self.labels)
+        return labels is not None and labels.shape == () and str(labels.read()) == Path(part.name).parent.name
 
     def labels_at(self, start: int, count: int) -> Array:
         labels = self.rows.beside(self.labels, start, count)

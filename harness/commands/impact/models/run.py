@@ -35,13 +35,20 @@ from ...compare.routes import with_layers_beside
 from ...compare.run import carry_out
 from ..metrics.task import Asked
 from .examples import examples_of
+from .limits import Limits, hold
 from .scoring import Model, Screening, score_all
 
 _DIAGNOSIS_CASES = 30
 
 
 def price(
-    a: Any, b: Any, asked: Asked, settings: Settings, progress: Progress = silent, so_far: SoFar | None = None
+    a: Any,
+    b: Any,
+    asked: Asked,
+    settings: Settings,
+    progress: Progress = silent,
+    so_far: SoFar | None = None,
+    limits: Limits | None = None,
 ) -> Cost | None:
     """Nothing if the sides are not two whole models."""
     if not (can_run_whole(a, False) and can_run_whole(b, False)):
@@ -57,7 +64,7 @@ def price(
             raise UsageError(str(reason)) from None
         binding, sample = _bound(sides, settings)
         examples = examples_of(binding, settings.padding)
-        if asked != Asked(output=asked.output) and not examples.labels:
+        if asked.needs_labels and not examples.labels:
             held = some(list(sample.data.arrays))
             raise UsageError(
                 f"A metric needs an array named labels; {sample.data.name} has {held}. Add --data labels=FILE."
@@ -65,6 +72,8 @@ def price(
         models = [Model(side.label, side, calling) for side, calling in zip(sides, binding.trial.callings)]
         screening = Screening(binding.trial)
         scored = score_all(examples, binding, models, asked, settings.seed, progress, screening)
+        if not scored.runs[0].metric:  # the names of folders may not have fitted
+            examples = replace(examples, labels="")
 
         cost = Cost(
             format=FORMAT,
@@ -82,6 +91,7 @@ def price(
             comparison=summarise(infos, [], settings.seed, []),
             reading=scored.reading,
             shifts=scored.shifts,
+            limits=hold(limits or Limits(), scored, examples.rows.name_of),
         )
         so_far = so_far or SoFar()
         so_far.knows(cost.comparison)

@@ -21,6 +21,7 @@ from ....opening.workers.runner import Reply
 from ....running.calls import judge
 from ....running.models.calls import judged_on
 from ....running.models.trial import ModelTrial
+from ..metrics.folder_names import FolderScorer
 from ..metrics.labels import Labels, survey
 from ..metrics.scorer import Scored, Scorer
 from ..metrics.task import Asked
@@ -80,7 +81,7 @@ def score_all(
     labels = survey(examples.labels, examples.all_labels(), asked.ignore) if examples.labels else None
     shapes = _shapes(binding, examples, labels)
     time = {name: shape.index(STEPS) + 1 for name, shape in shapes.items() if STEPS in shape}
-    scorer = Scorer([model.name for model in models], labels, asked, time)
+    scorer = _scorer([model.name for model in models], examples, labels, asked, time)
     cases = [case for case in trial.leading if case.regime == GIVEN]
     for case, stop in zip(cases, [*(case.seed for case in cases[1:]), rows.count]):
         progress("scoring", case.seed, rows.count)
@@ -98,9 +99,18 @@ def score_all(
         scorer.add(outputs, wanted, examples.real(case.seed, count, problem.steps))
     progress("resampling", 0, 0)
     scored = scorer.finish(seed)
-    if labels and scored.task and scored.task.output.time is not None:
+    if labels and scored.runs[0].metric and scored.task and scored.task.output.time is not None:
         _check_padding(examples, trial, cases[0], labels, asked)
     return scored
+
+
+def _scorer(
+    names: list[str], examples: Examples, labels: Labels | None, asked: Asked, time: dict[str, int]
+) -> Scorer | FolderScorer:
+    scorer = Scorer(names, labels, asked, time)
+    if examples.labels_are_folders and not asked.needs_labels:
+        return FolderScorer(scorer, Scorer(names, None, asked, time))
+    return scorer
 
 
 def _check_padding(examples: Examples, trial: ModelTrial, case: Case, labels: Labels, asked: Asked) -> None:
