@@ -135,8 +135,18 @@ def _tells_lengths(slot: Slot, one: ModelInput, shapes: dict[str, Shape], exampl
     full = outputs_with(size)
     if not moved_values(full, outputs_with(size // 2)):
         return False
-    reaches_the_end = slot.data is not None and slot.data.max() == size
-    return reaches_the_end or not moved_values(full, outputs_with(size + 1))
+    return _has_zeros_beyond(one, group, shapes, example) or not moved_values(full, outputs_with(size + 1))
+
+
+def _has_zeros_beyond(lengths: ModelInput, group: str, shapes: dict[str, Shape], example: Example) -> bool:
+    """Whether the example has an input that is padded with zeros, just as those lengths say."""
+    for name, array in example.values.items():
+        if {group, BATCH} <= set(shapes[name]):
+            by_row = np.moveaxis(array, (shapes[name].index(group), shapes[name].index(BATCH)), (0, 1))
+            beyond = np.arange(len(by_row))[:, None] >= np.resize(example.values[lengths.name], by_row.shape[1])
+            if beyond.any() and array.any() and not by_row[beyond].any():
+                return True
+    return False
 
 
 def _accepts(slot: Slot, example: Example, number: int) -> bool:

@@ -1,6 +1,7 @@
 """`rnnparity impact`."""
 
-from dataclasses import replace
+import functools
+import sys
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -22,12 +23,26 @@ _Ignore = Annotated[
 ]
 _Updates = Annotated[int | None, Option("--updates", metavar="N", help="Batches to train on (60 to 240 by default).")]
 _Seeds = Annotated[int | None, Option("--seeds", metavar="N", help="Two training scripts: runs of each (3).")]
+_MaxDrop = Annotated[float | None, Option("--max-drop", metavar="D", help="Two models: fail if the metric loses more.")]
+_MaxFlipped = Annotated[
+    float | None, Option("--max-flipped", metavar="S", help="Two models: fail if a larger share of predictions flips.")
+]
+_MinCosine = Annotated[
+    float | None, Option("--min-cosine", metavar="C", help="Two models: fail if any example has a lower cosine.")
+]
+_MinSnr = Annotated[
+    float | None, Option("--min-snr", metavar="DB", help="Two models: fail if any example has a lower SNR.")
+]
 
 
 def impact(
     a: _Before = None,
     b: _After = None,
     data: o.Data = None,
+    max_drop: _MaxDrop = None,
+    max_flipped: _MaxFlipped = None,
+    min_cosine: _MinCosine = None,
+    min_snr: _MinSnr = None,
     cell: o.Cell = None,
     dtype: o.Dtype = None,
     updates: _Updates = None,
@@ -46,54 +61,46 @@ def impact(
     trust: o.Trust = False,
     json: o.Json = None,
     html: o.Html = None,
+    junit: o.Junit = None,
 ) -> None:
     """Measure what replacing A with B costs, and what the fixes win back.
 
     Two whole models are scored on --data; two training scripts are first run to their end. Through two cells, a small
     classifier is trained. With no sides, TF1's LSTMCell is replaced by a cuDNN layer that is fed batch-major data.
-    With one side, it replaces the reference. The exit status is 0 whenever the cost was measured.
+    With one side, it replaces the reference. The exit status is 1 if a limit is missed, and otherwise 0 whenever the
+    cost was measured.
     """
     from ...cases.errors import UsageError
-    from ...reports.cost import Cost
-    from ...reports.cost_words import cost_lines
-    from ...reports.impact import Impact
-    from ...reports.impact_terminal import impact_lines
+    from ...reports.kinds import lines_of
     from ...reports.outputs import ReportFiles
-    from ...reports.result import Comparison
-    from ...reports.terminal import comparison_lines, show
-    from ..commands.impact.cells.study import STORY, study
+    from ...reports.terminal import show
+    from ..commands.impact.cells.study import STORY
     from ..commands.impact.metrics.task import Asked, ignored_labels
-    from ..commands.impact.models.run import price
-    from ..commands.training.learners import script_words
-    from ..examining.examination import Progress
-    from ..examining.so_far import SoFar
+    from ..commands.impact.models.limits import Limits
+    from ..commands.impact.run import Options, files_read, run_impact
     from ..settings import Settings
-    from .training import impact_of_scripts
-    from .waiting import Lines, wait_for
+    from .waiting import wait_for
 
-    sides = STORY if a is None else ("reference", a) if b is None else (a, b)
+    if a is None:
+        a, b = STORY
+    elif b is None:
+        a, b = "reference", a
     listed: dict[str, Any] = {"pins": pin, "bind": bind, "state": state, "padding": padding, "data": data}
     settings = Settings(cell, dtype, seed=seed, layout=layout, timeout=timeout, trust=trust, **listed)
-    asked = Asked(metric, output, first_class, ignored_labels(ignore))
-    if script_words(a) and script_words(b):
-        unused: dict[str, object] = {"--cell": cell, "--dtype": dtype, "--updates": updates, "--layout": layout}
-        unused |= {"--padding": padding, "--pin": pin, "--bind": bind, "--state": state}
-        return impact_of_scripts(*sides, settings, seeds, asked, (json, html), unused)
-    if seeds is not None:
-        raise UsageError("--seeds is for two training scripts, such as original.py port.py.")
-    files = ReportFiles(json, html, inputs=(*settings.data_files, *sides, *(side.rpartition(":")[0] for side in sides)))
-
-    def work(progress: Progress, so_far: SoFar) -> Cost | Impact:
-        if cost := None if cell or dtype or updates else price(*sides, asked, settings, progress, so_far):
-            return cost
-        if asked != Asked() or state:
-            raise UsageError(
-                "--metric, --output, --first-class, --ignore and --state are for two whole models, "
-                "such as model.py:net model.onnx."
-            )
-        return study(*sides, replace(settings, data=None), settings.data, updates, progress, so_far)
-
-    lines: dict[type, Lines] = {Cost: cost_lines, Impact: impact_lines, Comparison: comparison_lines}
-    files.deliver(*wait_for(work, files, lambda record: lines[type(record)](record)))
+    limits = Limits(max_drop, max_flipped, min_cosine, min_snr)
+    if junit and not limits.given():
+        raise UsageError("--junit writes a test for each limit, and there is none. Add one, such as --max-drop 0.005.")
+    options = Options(Asked(metric, output, first_class, ignored_labels(ignore)), limits, updates, seeds, _log)
+    files = ReportFiles(json, html, junit, inputs=files_read(a, b, settings))
+    study, lines = wait_for(functools.partial(run_impact, a, b, settings, options), files, lines_of)
+    files.deliver(study, lines)
     if html:
         show([[], [f"  Report: {html}"]])
+    if limits.given() and not study:
+        raise SystemExit(1)
+
+
+def _log(line: str) -> None:
+    """Say how far the work has come, where there is no progress bar."""
+    if not sys.stderr.isatty():
+        print(line, file=sys.stderr, flush=True)

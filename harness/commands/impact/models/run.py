@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from msgspec import structs
@@ -12,7 +13,8 @@ from .....cases.case import GIVEN, MODEL
 from .....cases.errors import UsageError
 from .....implementations.data.parts import some
 from .....implementations.programs.program import Unloadable
-from .....reports.cost import FORMAT, Cost
+from .....reports.impact.models import Cost
+from .....reports.impact.summary import FORMAT
 from .....reports.result import Comparison
 from .....reports.words import counted
 from ....binding.binding import Binding, bind
@@ -34,13 +36,20 @@ from ...compare.plan import WholeModels
 from ...compare.run import carry_out_and_mend
 from ..metrics.task import Asked
 from .examples import examples_of
+from .limits import Limits, hold
 from .scoring import Model, Screening, score_all
 
 _DIAGNOSIS_CASES = 30
 
 
 def price(
-    a: str, b: str, asked: Asked, settings: Settings, progress: Progress = silent, so_far: SoFar | None = None
+    a: Any,
+    b: Any,
+    asked: Asked,
+    settings: Settings,
+    progress: Progress = silent,
+    so_far: SoFar | None = None,
+    limits: Limits | None = None,
 ) -> Cost | None:
     """Nothing if the sides are not two whole models."""
     if not (can_run_whole(a, False) and can_run_whole(b, False)):
@@ -56,7 +65,7 @@ def price(
             raise UsageError(str(reason)) from None
         binding, sample = _bound(sides, settings)
         examples = examples_of(binding, settings.padding)
-        if asked != Asked(output=asked.output) and not examples.labels:
+        if asked.needs_labels and not examples.labels:
             held = some(list(sample.data.arrays))
             raise UsageError(
                 f"A metric needs an array named labels; {sample.data.name} has {held}. Add --data labels=FILE."
@@ -64,6 +73,8 @@ def price(
         models = [Model(side.label, side, calling) for side, calling in zip(sides, binding.trial.callings)]
         screening = Screening(binding.trial)
         scored = score_all(examples, binding, models, asked, settings.seed, progress, screening)
+        if not scored.runs[0].metric:  # the names of folders may not have fitted
+            examples = replace(examples, labels="")
 
         cost = Cost(
             format=FORMAT,
@@ -81,6 +92,7 @@ def price(
             comparison=summarise(infos, [], settings.seed, []),
             reading=scored.reading,
             shifts=scored.shifts,
+            limits=hold(limits or Limits(), scored, examples.rows.name_of),
         )
         so_far = so_far or SoFar()
         so_far.knows(cost.comparison)
@@ -97,7 +109,7 @@ def price(
             repaired = list(dict.fromkeys(cause.id for cause in comparison.causes))
             return structs.replace(whole, runs=[*scored.runs, again.runs[1]], repaired=repaired)
     if comparison.verdict == "different" and not is_function(b):
-        note = f"rnnparity repair cannot make {b} match {a}, so no gain from that is shown."
+        note = f"rnnparity repair cannot make {sides[1].label} match {sides[0].label}, so no gain from that is shown."
         return structs.replace(whole, notes=[*whole.notes, note])
     return whole
 
