@@ -6,10 +6,13 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
+from kernel import allowed_ways
 
 pytest_plugins = ["pytester"]
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+if not allowed_ways():  # the tests' training scripts write only to folders of the tests
+    os.environ.setdefault("RNNPARITY_FILES", "unguarded")
 
 from hypothesis import settings  # noqa: E402 - after the thread limits, which NumPy reads on import
 

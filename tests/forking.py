@@ -4,10 +4,12 @@ import contextlib
 import gc
 import multiprocessing
 import os
+import tempfile
 from unittest import mock
 
 from rnnparity.harness.commands.training import learners
 from rnnparity.harness.opening.workers.runner import attempt
+from rnnparity.implementations.training.confinement import enter
 from rnnparity.implementations.training.session import Session
 
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -19,7 +21,10 @@ _QUIET = {
 }
 
 
-def _serve(pipe):
+def _serve(pipe, scratch):
+    if scratch:
+        enter(scratch.plan)
+        tempfile.tempdir = None  # it was chosen before the fork
     gc.freeze()  # as a real worker does
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
@@ -29,9 +34,9 @@ def _serve(pipe):
 
 
 class _Forked:
-    def __init__(self, *_):
+    def __init__(self, settings, timeout, label, scratch=None):
         self._pipe, other = _CONTEXT.Pipe()
-        self._process = _CONTEXT.Process(target=_serve, args=(other,))
+        self._process = _CONTEXT.Process(target=_serve, args=(other, scratch))
         self._process.start()
         other.close()
         self.submit, self.take, self.ready = self._pipe.send, self._pipe.recv, self._pipe.poll

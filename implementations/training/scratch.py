@@ -1,205 +1,191 @@
-"""What a script writes goes to a scratch folder, and what it reads back comes from there."""
+"""The scratch folder of a script, which gets all that the script writes, so that the user's files stay as they are.
 
-import builtins
+There are two ways. An overlay shows the whole file system, with the script's changes laid over it. Where the kernel
+refuses that, the script runs in a copy of its folder, and Landlock refuses every write outside the copy.
+"""
+
 import contextlib
-import errno
-import functools
-import io
+import json
 import os
+import re
 import shutil
+import subprocess
+import sys
 import tempfile
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from .landlock import write_only_under
-from .patching import on_import, wrap
+from ...cases.errors import Unavailable, one_of
+from . import confinement
+from .confinement import SHARED_MEMORY, Plan
+from .stand_in import StandIn, has_mounts_within
 
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
-# Libraries that open files in their own compiled code: each function, the place of its path, and that argument's name.
-_WRITERS = {
-    "torch": [("save", 1, "f"), ("jit.save", 1, "f"), ("jit.ScriptModule.save", 1, "f")],
-    "safetensors.torch": [("save_file", 1, "filename")],
-    "tensorflow": [
-        ("saved_model.save", 1, "export_dir"),
-        ("summary.create_file_writer", 0, "logdir"),
-        ("train.Checkpoint.save", 1, "file_prefix"),
-        ("train.Checkpoint.write", 1, "file_prefix"),
-        ("train.CheckpointManager.__init__", 2, "directory"),
-        ("io.gfile.makedirs", 0, "path"),
-    ],
-    "keras": [("Model.export", 1, "filepath"), ("callbacks.TensorBoard.__init__", 1, "log_dir")],
-    "tf_keras": [("Model.save", 1, "filepath"), ("Model.save_weights", 1, "filepath")],
-    "torch.utils.tensorboard": [("FileWriter.__init__", 1, "log_dir")],
+_WAY = "RNNPARITY_FILES"
+_BYTES_OF_A_PROJECT, _BYTES_OF_A_CACHE = 128 * 2**20, 8 * 2**20  # the most that is copied
+# The variables that name a cache, each with its default.
+_CACHES = {
+    "XDG_CACHE_HOME": "~/.cache",
+    "HF_HOME": "{XDG_CACHE_HOME}/huggingface",
+    "TORCH_HOME": "{XDG_CACHE_HOME}/torch",
+    "KERAS_HOME": "~/.keras",
+    "TFDS_DATA_DIR": "~/tensorflow_datasets",
+    "TRITON_CACHE_DIR": "~/.triton/cache",
 }
-_READERS = {
-    "torch": [("load", 0, "f")],
-    "safetensors.torch": [("load_file", 0, "filename")],
-    "tensorflow": [("saved_model.load", 0, "export_dir"), ("train.latest_checkpoint", 0, "checkpoint_dir")],
-}
-_CACHES = ("~/.keras", "~/.cache", "~/tensorflow_datasets")  # data sets that a script downloads are kept
-_SYSTEM = ("/dev", "/proc")
+# Only here do new files stay. Elsewhere a new file may be a checkpoint, from which the next run would resume.
+_DOWNLOADS = ("{HF_HOME}", "{TORCH_HOME}/hub", "{KERAS_HOME}/datasets", "{KERAS_HOME}/models", "{TFDS_DATA_DIR}")
+# The names under which running programs share memory.
+_NO_FILES = re.compile(r"sem\.|torch_\d+_|psm_|pym-|__KMP_|nccl-|cuda\.shm|joblib_|pulse-shm|PostgreSQL\.|lttng-")
 
 
-def confine(folder: Path, script: Path) -> None:
-    """For the rest of this process."""
-    temporary = folder / "tmp"
-    temporary.mkdir(exist_ok=True)
-    os.environ["TMPDIR"] = tempfile.tempdir = str(temporary)
-    caches = [Path(cache).expanduser().resolve() for cache in _CACHES]
-    users = {*script.resolve().parents, Path.cwd(), *Path.cwd().parents}
-    caches = [cache for cache in caches if cache.is_dir() and cache not in users]
-    free = [str(folder.resolve()), *_SYSTEM, *map(str, caches)]
-    _Overlay(folder.resolve() / "files", free).install()
-    write_only_under(free)
+@dataclass(frozen=True)
+class Scratch:
+    folder: Path
+    way: str
+
+    @property
+    def stand_in(self) -> StandIn:
+        return StandIn(self.folder / self.way)
+
+    @property
+    def plan(self) -> Path:
+        return self.folder / "plan.json"
+
+    @property
+    def mail(self) -> Path:
+        """The folder in which the worker leaves files for the harness."""
+        return self.folder / "mail"
+
+    @property
+    def launcher(self) -> list[str]:
+        """The words before a command that confine it."""
+        return [sys.executable, "-I", "-S", confinement.__file__, str(self.plan)]
+
+    def as_seen(self, script: Path) -> Path:
+        """Return the path under which the worker finds a script."""
+        if self.way == "overlay":
+            return script
+        return self.stand_in.of(script.resolve())
+
+    def keep_downloads(self) -> None:
+        """Have the script's downloads stay. A script that has not yet trained may have left half of one."""
+        (self.mail / "trained").touch()
+
+    def limits(self) -> str:
+        """Say what a script cannot write, to someone whose script was refused a write."""
+        if self.way == "overlay":
+            return "Its writes go to an overlay, which cannot take those to some disks, or to files of another owner."
+        limits = (
+            "It runs in a copy of its folder, since there is no overlay here. It cannot write by an absolute path, "
+            "into another folder, over a large file, or into a folder of thousands of files."
+        )
+        if _holds_files(SHARED_MEMORY):
+            limits += f" {SHARED_MEMORY} holds files of yours, so a DataLoader needs num_workers=0."
+        return limits
 
 
-class _Overlay:
-    """The user's files, with the script's changes laid over them."""
+@contextlib.contextmanager
+def open_scratch(script: Path) -> Iterator[Scratch]:
+    """Prepare the best way that this system allows. The worker must have ended when the block is left."""
+    folder = Path(tempfile.mkdtemp(prefix="rnnparity-")).resolve()
+    try:
+        scratch = _first_that_works(folder, script)
+        yield scratch
+        if (scratch.mail / "trained").exists():
+            for downloads in _DOWNLOADS:
+                with contextlib.suppress(OSError):  # it will be downloaded again
+                    scratch.stand_in.keep_what_is_new(Path(downloads.format_map(_caches())).resolve())
+    finally:
+        _remove(folder)
 
-    def __init__(self, top: Path, free: list[str]) -> None:
-        self._top = str(top)
-        self._free = tuple(f"{folder}/" for folder in free)
-        self._removed: set[str] = set()
-        self._busy: set[int] = set()  # the threads in which it is at work itself, on the real paths
 
-    def install(self) -> None:
-        wrap(builtins, "open", self._open)
-        io.open = builtins.open
-        wrap(os, "open", self._open_descriptor)
-        for name in ("stat", "lstat", "access", "scandir", "chdir"):
-            wrap(os, name, functools.partial(self._at, self.for_reading, 0, "path"))
-        for name in ("chmod", "utime", "truncate", "setxattr"):
-            if hasattr(os, name):
-                wrap(os, name, functools.partial(self._at, self.for_changing, 0, "path"))
-        for name in ("symlink", "link"):
-            wrap(os, name, functools.partial(self._at, self.for_writing, 1, "dst"))
-        for owner, name in ((os, "remove"), (os, "unlink"), (os, "rmdir"), (shutil, "rmtree")):
-            wrap(owner, name, self._remove)
-        wrap(os, "mkdir", self._make_folder)
-        wrap(os, "listdir", self._list)
-        wrap(os, "rename", self._rename)
-        wrap(os, "replace", self._rename)
-        on_import("h5py", lambda h5py: wrap(h5py.File, "__init__", self._open_hdf5))
-        on_import("sqlite3", functools.partial(self._redirect, self.for_changing, [("connect", 0, "database")]))
-        for table, choose in ((_WRITERS, self.for_writing), (_READERS, self.for_reading)):
-            for module, functions in table.items():
-                on_import(module, functools.partial(self._redirect, choose, functions))
-
-    def for_reading(self, path: Any) -> Any:
-        real = self._real(path)
-        if real is None:
-            return path
-        copy = self._top + real
-        with self._directly():
-            if self._is_removed(real) or os.path.isfile(copy) or (os.path.lexists(copy) and not os.path.exists(real)):
-                return copy
-        return path
-
-    def for_writing(self, path: Any) -> Any:
-        real = self._real(path)
-        if real is None:
-            return path
-        with self._directly():
-            if os.path.isdir(os.path.dirname(real)):
-                os.makedirs(os.path.dirname(self._top + real), exist_ok=True)
-        return self._top + real
-
-    def for_changing(self, path: Any) -> Any:
-        if self._real(path) is None:
-            return path
-        source, copy = self.for_reading(path), self.for_writing(path)
-        with self._directly():
-            if source != copy and os.path.exists(source):
-                _copy(source, copy)
-        return copy
-
-    def _real(self, path: Any) -> str | None:
-        """None for what is left as it is: a descriptor, a stream, or a path in a folder that may be written."""
-        if not isinstance(path, str | bytes | os.PathLike) or path in ("", ":memory:"):
-            return None
-        if threading.get_ident() in self._busy:
-            return None
-        real = os.path.abspath(os.fsdecode(path))
-        if f"{real}/".startswith(self._free):
-            return None
-        return real
-
-    def _is_removed(self, real: str) -> bool:
-        return any(f"{real}/".startswith(f"{gone}/") for gone in self._removed)
-
-    @contextlib.contextmanager
-    def _directly(self) -> Iterator[None]:
-        self._busy.add(threading.get_ident())
+def _first_that_works(folder: Path, script: Path) -> Scratch:
+    ways = ["overlay", "copy"]
+    if chosen := os.environ.get(_WAY):
+        ways = [one_of(_WAY, chosen, [*ways, "unguarded"])]
+    projects = list({Path.cwd(), script.resolve().parent})
+    refusals = []
+    for way in ways:
+        scratch = Scratch(folder, way)
+        prepare = _prepare_overlay if way == "overlay" else _prepare_copy
         try:
-            yield
-        finally:
-            self._busy.discard(threading.get_ident())
-
-    def _redirect(self, choose: Callable[[Any], Any], functions: list[tuple[str, int, str]], module: Any) -> None:
-        for dotted, place, argument in functions:
-            *inner, name = dotted.split(".")
-            with contextlib.suppress(AttributeError):  # not in this version
-                owner = functools.reduce(getattr, inner, module)
-                wrap(owner, name, functools.partial(self._at, choose, place, argument))
-
-    def _at(self, choose: Callable[[Any], Any], place: int, name: str, call: Any, *given: Any, **options: Any) -> Any:
-        arguments = list(given)
-        if options.get("dir_fd") is not None:
-            return call(*given, **options)
-        if place < len(arguments):
-            arguments[place] = choose(arguments[place])
-        elif name in options:
-            options[name] = choose(options[name])
-        return call(*arguments, **options)
-
-    def _by_mode(self, path: Any, mode: str) -> Any:
-        if "w" in mode:
-            return self.for_writing(path)
-        if set(mode) & set("ax+"):
-            return self.for_changing(path)
-        return self.for_reading(path)
-
-    def _open(self, call: Any, file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
-        return call(self._by_mode(file, mode), mode, *arguments, **options)
-
-    def _open_hdf5(self, call: Any, file: Any, name: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
-        return call(file, self._by_mode(name, mode), mode, *arguments, **options)
-
-    def _open_descriptor(self, call: Any, path: Any, flags: int, *arguments: Any, **options: Any) -> Any:
-        choose = self.for_changing if flags & _WRITING else self.for_reading
-        return self._at(choose, 0, "path", call, path, flags, *arguments, **options)
-
-    def _make_folder(self, call: Any, path: Any, *arguments: Any, **options: Any) -> Any:
-        if self._real(path) and os.path.lexists(path):
-            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), os.fspath(path))
-        return self._at(self.for_writing, 0, "path", call, path, *arguments, **options)
-
-    def _list(self, call: Any, path: Any = ".") -> Any:
-        names, real = call(self.for_reading(path)), self._real(path)
-        if real is None or isinstance(path, bytes) or not os.path.isdir(self._top + real):
-            return names
-        kept = [name for name in names if not self._is_removed(os.path.join(real, name))]
-        return list(dict.fromkeys([*kept, *call(self._top + real)]))
-
-    def _remove(self, call: Any, path: Any, *arguments: Any, **options: Any) -> Any:
-        real = self._real(path)
-        if real is None or options.get("dir_fd") is not None:
-            return call(path, *arguments, **options)
-        if os.path.lexists(self._top + real) or not os.path.lexists(path):
-            call(self._top + real, *arguments, **options)
-        self._removed.add(real)
-        return None
-
-    def _rename(self, call: Any, src: Any, dst: Any, **options: Any) -> None:
-        call(self.for_changing(src), self.for_writing(dst), **options)
-        if real := self._real(src):
-            self._removed.add(real)
+            scratch.mail.mkdir(exist_ok=True)
+            scratch.plan.write_text(json.dumps(prepare(scratch, projects)))
+            # A process that is refused halfway cannot turn back, so another one tries first.
+            subprocess.run(scratch.launcher, capture_output=True, text=True, check=True)
+            return scratch
+        except OSError as error:
+            refusals.append(f"{way}: {error}")
+        except subprocess.CalledProcessError as error:
+            refusals.append(f"{way}: {error.stderr.strip()}")
+    raise Unavailable(
+        f"{script} was not run, since nothing here can keep it from changing your files ({'; '.join(refusals)}). That "
+        f"needs Linux with user namespaces or Landlock. To run it all the same, set {_WAY}=unguarded. It then runs in "
+        "a copy of its folder, but can really overwrite large files, and files elsewhere."
+    )
 
 
-def _copy(source: Any, copy: str) -> None:
-    if os.path.isdir(source):
-        shutil.copytree(source, copy, dirs_exist_ok=True)
-    else:
-        shutil.copyfile(source, copy)
+def _prepare_overlay(scratch: Scratch, projects: list[Path]) -> Plan:
+    stand_in, user = scratch.stand_in, os.geteuid()
+    for project in projects:
+        status = project.stat()
+        # For an ordinary user, an overlay cannot change what belongs to another user or group.
+        is_shared = user != 0 and (status.st_uid, status.st_gid) != (user, os.getegid())
+        if is_shared or has_mounts_within(project):
+            stand_in.copy_what_is_small(project, _BYTES_OF_A_PROJECT)
+    places = [*projects, Path.home().resolve(), scratch.folder.parent, *_caches().values()]
+    places = list(filter(os.path.isdir, places))
+    for place in places:  # a folder above it may belong to another user
+        stand_in.make_folder(place)
+    covered = stand_in.make_mount_points(places)
+    needed = [str(path) for path in (*projects, scratch.folder)]
+    return Plan("overlay", str(stand_in.root), os.getcwd(), {}, [str(scratch.mail)], list(map(str, covered)), needed)
+
+
+def _prepare_copy(scratch: Scratch, projects: list[Path]) -> Plan:
+    stand_in, home = scratch.stand_in, Path.home().resolve()
+    temporary = scratch.folder / "tmp"
+    temporary.mkdir()
+    environment = {"HOME": str(stand_in.of(home)), "PWD": str(stand_in.of(Path.cwd())), "TMPDIR": str(temporary)}
+    folders = [home]
+    for project in projects:
+        folders += stand_in.copy_what_is_small(project, _BYTES_OF_A_PROJECT)
+    for variable, cache in _caches().items():
+        if os.path.isdir(cache):
+            folders += stand_in.copy_what_is_small(cache, _BYTES_OF_A_CACHE)
+        else:
+            folders.append(next(filter(os.path.isdir, cache.parents)))
+        if os.environ.get(variable):
+            environment[variable] = str(stand_in.of(cache))
+    stand_in.link_the_rest(folders)
+    writable = [str(scratch.folder), "/proc"]
+    for device in Path("/dev").glob("*"):
+        if not device.is_symlink() and str(device) != SHARED_MEMORY:
+            writable.append(str(device))
+    if not _holds_files(SHARED_MEMORY):  # Landlock cannot allow new files in a folder, and guard the old ones
+        writable.append(SHARED_MEMORY)
+    return Plan(scratch.way, str(stand_in.root), environment["PWD"], environment, writable, [], [])
+
+
+def _caches() -> dict[str, Path]:
+    caches: dict[str, Path] = {}
+    for variable, default in _CACHES.items():
+        named = os.environ.get(variable) or default.format_map(caches)
+        caches[variable] = Path(os.path.realpath(os.path.expanduser(named)))
+    return caches
+
+
+def _holds_files(folder: str) -> bool:
+    """Say whether a folder of shared memory holds something that is the user's to lose."""
+    return any(os.access(path, os.W_OK) and not _NO_FILES.match(path.name) for path in Path(folder).glob("*"))
+
+
+def _remove(folder: Path) -> None:
+    """Remove a folder, though an overlay leaves folders in it that are closed even to their owner."""
+    for parent, names, _ in os.walk(folder):
+        for name in names:
+            path = Path(parent, name)
+            with contextlib.suppress(OSError):
+                if not path.is_symlink():
+                    path.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)

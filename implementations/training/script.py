@@ -1,24 +1,28 @@
 """Running a user's script as `python train.py` would."""
 
+import errno
 import functools
 import gc
 import os
+import re
+import shutil
 import sys
 import traceback
 import types
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from ...cases.errors import Unavailable, UsageError
 from ..adapter import load
 from . import places
-from .patching import on_import
+from .patching import on_import, wrap
 from .record import CannotWatch, Mending
-from .scratch import confine
+from .scratch import Scratch
 from .seeds import seed_unseeded
 from .trainee import Trainee
-from .watch import PROBED, Stop, Watch
+from .watch import Stop, Watch
 
 # By the module that a script imports: the package that follows its training.
 _PACKAGES = {
@@ -28,6 +32,8 @@ _PACKAGES = {
 }
 _RARELY = 200_000  # new objects between two collections of garbage
 _ENVIRONMENT = {"MPLBACKEND": "Agg", "TORCHDYNAMO_DISABLE": "1", "WANDB_MODE": "disabled"}
+# Compiled libraries report a refused write in their own words. This only chooses the advice.
+_REFUSED_WRITE = re.compile("Permission denied|Read-only file|Value too large|cannot be opened|unable to open|readonly")
 
 
 @dataclass(frozen=True)
@@ -55,10 +61,10 @@ class Script:
     label: str
     path: Path
     arguments: tuple[str, ...]
-    scratch: Path
+    scratch: Scratch
 
-    def run(self, steps: int, whole: Whole | None = None) -> tuple[Trainee, str]:
-        """The trainee; and the error, if the script raised one after it had trained. Call it once in a process."""
+    def run(self, steps: int, whole: Whole | None = None) -> Trainee:
+        """Run the script, and return what it trained. Call this once in a process, which `scratch` has confined."""
         watch, spies = Watch(steps), list[Spy]()
 
         def spy_on(package: str, module: object) -> None:
@@ -69,10 +75,8 @@ class Script:
 
         if whole is None:  # importing a framework makes millions of objects that never die
             gc.set_threshold(_RARELY)
-        confine(self.scratch, self.path)
         for module, package in _PACKAGES.items():
             on_import(module, functools.partial(spy_on, package))
-        error = ""
         try:
             self._execute()
         except Stop:
@@ -80,24 +84,27 @@ class Script:
         except CannotWatch as reason:
             raise UsageError(f"{self.label} {reason}") from None
         except (Exception, SystemExit) as raised:
-            error = self._described(raised)
-            has_trained = watch.left_loop if whole else watch.updates >= max(steps, PROBED)
-            if error and not has_trained:
-                raise self._refusal(raised, error) from None
+            if error := self._described(raised):
+                raise self._refusal(raised, error, was_misled=whole is None and watch.updates > 0) from None
         finally:
             sys.settrace(None)
-        return self._found_by(spies), error
+        trainee = self._found_by(spies)
+        self.scratch.keep_downloads()
+        return trainee
 
     def _execute(self) -> None:
         os.environ.update(_ENVIRONMENT)
         seed_unseeded()
         sys.dont_write_bytecode = True
-        sys.argv = [str(self.path), *self.arguments]
-        sys.path.insert(0, str(self.path.resolve().parent))
+        for name in ("rename", "replace"):
+            wrap(os, name, _rename_across_mounts)
+        path = self.scratch.as_seen(self.path)
+        sys.argv = [str(path), *self.arguments]
+        sys.path.insert(0, str(path.resolve().parent))
         main = types.ModuleType("__main__")
-        main.__file__ = str(self.path.absolute())
+        main.__file__ = str(path.absolute())
         sys.modules["__worker__"], sys.modules["__main__"] = sys.modules["__main__"], main
-        exec(compile(self.path.read_bytes(), main.__file__, "exec"), vars(main))
+        exec(compile(path.read_bytes(), main.__file__, "exec"), vars(main))
 
     def _found_by(self, spies: list[Spy]) -> Trainee:
         try:
@@ -122,22 +129,50 @@ class Script:
             return f"exited with {raised.code!r}{place}{_last_complaint()}"
         return f"raised {type(raised).__name__}: {' '.join(str(raised).split())[:400]}{place}"
 
-    def _refusal(self, raised: BaseException, error: str) -> Exception:
+    def _refusal(self, raised: BaseException, error: str, was_misled: bool) -> Exception:
+        """Add advice to an error. A script `was_misled` once an update of its own has been held back."""
         if isinstance(raised, ModuleNotFoundError):
             return Unavailable(
                 f"{self.label} {error}. Install that package, or give the interpreter that has it with "
                 "--python a=PATH or --python b=PATH."
             )
+        if _REFUSED_WRITE.search(str(raised)):
+            return UsageError(
+                f"{self.label} {error}. If it runs by itself, then rnnparity refused a write, to keep your files as "
+                f"they are. {self.scratch.limits()} Have it write to a new folder beside the script."
+            )
+        if was_misled:
+            return UsageError(
+                f"{self.label} {error}. If it runs by itself, then it may check what its model has learnt. Here no "
+                "update is applied, and later outputs are repeats of earlier ones. Turn that check off."
+            )
         if isinstance(raised, SystemExit):
             return UsageError(
                 f'{self.label} {error}. If it needs arguments, give them in quotes: "{self.path} --lr 1".'
             )
-        if isinstance(raised, PermissionError):
-            return UsageError(
-                f"{self.label} {error}. A script may not change your files here, and this write could not be sent to "
-                "the scratch folder. Have it write under tempfile.gettempdir()."
-            )
         return UsageError(f"{self.label} {error}. Make `python {self.label}` run from this folder, and try again.")
+
+
+def _rename_across_mounts(rename: Callable[..., None], src: Any, dst: Any, **options: Any) -> None:
+    """Rename as `mv` does, by copying where the kernel refuses.
+
+    One disk is shown as several overlays. And an ordinary user's overlay cannot rename a folder that was there before.
+    """
+    try:
+        return rename(src, dst, **options)
+    except OSError as error:
+        if error.errno != errno.EXDEV or options:
+            raise
+    if os.path.lexists(dst) and os.path.isdir(src):
+        os.rmdir(dst)  # as in a rename, it must be empty
+    elif os.path.lexists(dst):
+        os.remove(dst)
+    if os.path.isdir(src) and not os.path.islink(src):
+        shutil.copytree(src, dst, symlinks=True)
+        shutil.rmtree(src)
+    else:
+        shutil.copy2(src, dst, follow_symlinks=False)
+        os.remove(src)
 
 
 def _last_complaint() -> str:

@@ -1,6 +1,6 @@
 """What answers for one side, in its worker process or in the caller's."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -45,16 +45,13 @@ class Session:
             return Answer(refusal=refusal)
 
     def watch(self, script: Script, steps: int) -> Setup:
-        self._trainee, error = script.run(steps)
-        setup = self._trainee.setup
-        if error:
-            return replace(setup, notes=(*setup.notes, f"was followed only until it {error}"))
-        return setup
+        self._trainee = script.run(steps)
+        return self._trainee.setup
 
-    def train_whole(self, script: Script, whole: Whole) -> tuple[Named, str]:
-        """The weights that it started from, and the error that it raised after its training, if any."""
-        self._trainee, error = script.run(0, whole)
-        return self._trainee.start, error
+    def train_whole(self, script: Script, whole: Whole) -> Named:
+        """Train to the end, and return the weights that the training started from."""
+        self._trainee = script.run(0, whole)
+        return self._trainee.start
 
     def open_code(self, label: str, path: str, name: str, batching: Batching) -> Setup:
         return self.open_objects(label, load(".user_code.loading:load_value")(path, name), batching)

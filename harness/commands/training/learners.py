@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from ....cases.errors import Unavailable, UsageError
 from ....implementations.loading import live
 from ....implementations.loading.programs import find_program
 from ....implementations.training.record import Batching, Mending, Setup
+from ....implementations.training.scratch import Scratch, open_scratch
 from ....implementations.training.script import Script
 from ....implementations.training.session import Answer, Ask, Session
 from ...opening.naming import is_function, split_function
@@ -100,19 +100,21 @@ def files_of(spec: str) -> list[str]:
     return [spec, spec.rpartition(":")[0], *script_words(spec)]
 
 
-def start_worker(settings: Settings, timeout: float, label: str) -> Runner:
+def start_worker(settings: Settings, timeout: float, label: str, scratch: Scratch | None = None) -> Runner:
+    """Start a worker. With `scratch`, all that it writes goes there."""
     python = find_interpreter(settings.interpreter).for_worker(label)
-    return Worker(".training.session:Session", {}, {}, timeout, python)
+    launcher = scratch.launcher if scratch else []
+    return Worker(".training.session:Session", {}, {}, timeout, python, launcher)
 
 
 def start_script(spec: str, settings: Settings, timeout: float, opened: ExitStack) -> tuple[Learner, Script]:
     path, *arguments = script_words(spec)
     if not os.path.isfile(path):
         raise UsageError(f"There is no file {path!r}. Check the path; it is relative to {os.getcwd()}.")
-    scratch = opened.enter_context(tempfile.TemporaryDirectory(prefix="rnnparity-", ignore_cleanup_errors=True))
-    learner = Learner(spec, start_worker(settings, timeout, spec))
+    scratch = opened.enter_context(open_scratch(Path(path)))
+    learner = Learner(spec, start_worker(settings, timeout, spec, scratch))
     opened.callback(learner.runner.close)
-    return learner, Script(spec, Path(path), tuple(arguments), Path(scratch))
+    return learner, Script(spec, Path(path), tuple(arguments), scratch)
 
 
 def open_learners(

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -55,12 +55,12 @@ runpy.run_module("rnnparity.harness.opening.workers.serve", run_name="__main__")
 class _Process:
     """One child, with a thread on each pipe so that neither end waits for the other."""
 
-    def __init__(self, environment: Mapping[str, str], python: str) -> None:
+    def __init__(self, environment: Mapping[str, str], python: str, launcher: Sequence[str]) -> None:
         self.errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `end`
         # Importing TensorFlow 2 sets this one, and TensorFlow 1 would obey it.
         inherited = {name: value for name, value in os.environ.items() if name != "TF2_BEHAVIOR"}
         self.child = subprocess.Popen(
-            [python or sys.executable, "-W", "ignore", "-c", _START, python and Path(__file__).parents[3]],
+            [*launcher, python or sys.executable, "-W", "ignore", "-c", _START, python and Path(__file__).parents[3]],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.errors,
@@ -111,7 +111,7 @@ def _widen(pipe: IO[bytes]) -> None:
 
 
 class Worker:
-    """It runs in the interpreter `python`, if one is given."""
+    """It runs in the interpreter `python`, if one is given. `launcher` is a command that starts the interpreter."""
 
     def __init__(
         self,
@@ -120,9 +120,10 @@ class Worker:
         environment: Mapping[str, str],
         timeout: float,
         python: str = "",
+        launcher: Sequence[str] = (),
     ) -> None:
         self._recipe = os.getpid(), factory, dict(options), bool(python)
-        self._python = python
+        self._python, self._launcher = python, launcher
         self._environment, self._timeout = environment, timeout
         self._waiting: deque[Task] = deque()
         self._introduction: object = None  # or the error that it sent instead
@@ -131,7 +132,7 @@ class Worker:
         self._start()
 
     def _start(self) -> None:
-        self._process = _Process(self._environment, self._python)
+        self._process = _Process(self._environment, self._python, self._launcher)
         self._greeted = False
         for message in (self._recipe, *self._waiting):
             self._process.outbox.put(message)

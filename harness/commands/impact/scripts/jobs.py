@@ -30,7 +30,6 @@ class Job:
     outputs: Named | None = None  # on the held-out examples
     start: Named = field(default_factory=dict)
     failure: str = ""
-    late_error: str = ""  # that the script raised after its training
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ class Schedule:
             if mending.start and other.start and (other.variant.side, other.seed) == (0, job.seed):
                 start = self.pair.mapping.weights(other.start)
                 mending = replace(mending, start={name: start.get(name, old) for name, old in mending.start.items()})
-        counter = script.scratch / "updates"
+        counter = script.scratch.mail / "updates"
         learner.submit("train_whole", script, Whole(job.seed, mending, str(counter)))
         return _Running(job, learner, opened, counter, time.monotonic())
 
@@ -90,7 +89,7 @@ class Schedule:
         try:
             if not learner.runner.ready():
                 raise Unavailable(f"{learner.label} did not end within {self.settings.timeout:g} s. Raise --timeout.")
-            job.start, job.late_error = learner.take()
+            job.start = learner.take()
             job.outputs = self.held_out.outputs_of(learner, job.variant.side)
         except (Failed, UsageError, Unavailable) as error:
             job.failure = str(error)

@@ -61,7 +61,7 @@ def price_scripts(
     names = [side.name for side in examined.record.sides]
     kept = [job.variant for job in scored_jobs[::seeds]]
     runs = [_run(variant, names, own, values, scored.runs[0].metric) for variant, own in zip(kept, values)]
-    notes = [scored.reading, data.use([*inputs, labels[0]]), *_troubles(jobs, names)]
+    notes = [scored.reading, data.use([*inputs, labels[0]]), *_troubles(jobs)]
     undone = {cause for variant in chosen for cause in variant.undone}
     if left := [cause.id for cause in examined.record.causes if cause.id not in undone]:
         notes.append(f"Not undone, since that needs a change to the script: {listed(left, len(left))}.")
@@ -109,11 +109,9 @@ def _change(a: np.ndarray, other: np.ndarray) -> Change:
     return Change(value=number(value), low=number(value - half), high=number(value + half))
 
 
-def _troubles(jobs: list[Job], names: list[str]) -> list[str]:
+def _troubles(jobs: list[Job]) -> list[str]:
     notes = []
     for job in jobs:
         if job.failure:
             notes.append(f"The run without {' and '.join(job.variant.undone)} failed: {job.failure}")
-        elif job.late_error:
-            notes.append(f"After its training, {names[job.variant.side]} {job.late_error}.")
     return list(dict.fromkeys(notes))

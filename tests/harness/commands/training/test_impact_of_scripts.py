@@ -73,3 +73,8 @@ def test_a_keras_port(pair, style):
 def test_held_out_data_of_another_shape_is_refused_before_any_training(pair):
     with pytest.raises(UsageError, match=r"test\.npz has x \[7\].*takes x \[7, 5\]"):
         priced(pair(ORIGINAL, ORIGINAL), replace(ORIGINAL, front="embedding"), 1)
+
+
+def test_a_script_that_raises_after_its_training_is_an_error(pair):
+    with pytest.raises(UsageError, match=r"port\.py raised NameError: name 'store'"):
+        priced(pair(ORIGINAL, ORIGINAL, [("torch.save(", "store(")]), ORIGINAL, 1)

@@ -239,3 +239,9 @@ def test_a_script_is_given_its_arguments_and_never_goes_on_after_its_loop(pair):
 def test_a_loop_without_a_step_is_refused(pair):
     with pytest.raises(UsageError, match=r"port\.py .*never"):
         compare_training(*pair(TORCH, TORCH, [("        optimizer.step()\n", "")]))
+
+
+def test_a_script_that_raises_after_its_first_updates_is_an_error(pair):
+    edits = [("    net.train()\n", "    net.train()\n    assert epoch < 1, 'no validation data'\n")]
+    with pytest.raises(UsageError, match=r"port\.py raised AssertionError: no validation data \(port\.py, line"):
+        compare_training(*pair(TORCH, TORCH, edits))
