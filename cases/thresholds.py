@@ -100,8 +100,8 @@ KINK_REST = 1 / 16
 
 # The changes that are planted in the recurrent weights, smallest first. A run that misses the last one is blind.
 PLANTED = (0.001, 0.05)
-# The largest change that a run may need where a narrow type or noise is allowed.
-PLANTED_IF_COARSE = 0.5
+# The same where a narrow type or noise is allowed. In a weak recurrence, float16's envelope hides a change of 50%.
+PLANTED_IF_COARSE = (0.05, 0.25, 1.0)
 # A column varies if two examples differ in it by more than this share of its size.
 VARIES = 2.0**-14
 

@@ -126,8 +126,11 @@ def _is_sensitive(shaking: Shaking, values: Outputs, twins: list[Outputs]) -> bo
     for name, array in values.items():
         if array.dtype.kind == "f" and (moves := moves_of(name, array, twins)):
             sizes = among_peers(magnitudes(array).max(axis=(0, 1), initial=0))
-            if (np.abs(moves) > thresholds.SENSITIVE * SHAKE * sizes).any():
-                return True
+            far = thresholds.SENSITIVE * SHAKE * sizes
+            if (np.abs(moves) > far).any():
+                # A side that moves as far with no shake at all is noisy, which the control `same` will say.
+                unshaken = moves_of(name, array, shaking.twins(1, times=0))
+                return not any((np.abs(move) > SHAKE * sizes).any() for move in unshaken)
     return False
 
 
@@ -171,14 +174,17 @@ def _envelope(name: str, array: Array, other: Array, moves: _Moves, shaking: Sha
         envelope = envelope + spread(moves.own)
     else:
         envelope = np.fmax(envelope, np.fmin(spread(moves.own), moves.own_limit))
+    columns = sizes.max(axis=(0, 1), initial=SMALLEST_NUMBER * 2**30)
+    widest = np.fmax(columns, without_fills(columns).max(initial=0))
     # A narrow type is often applied to a whole tensor, so its small columns are noisy and yet not chaotic.
-    largest = sizes.max(axis=(0, 1), initial=SMALLEST_NUMBER * 2**30)
-    if shaking.precision:
-        largest = np.fmax(largest, without_fills(largest).max(initial=0))
-    chaotic = (envelope > _visible(shaking) * largest) & np.isfinite(array)
+    chaotic = (envelope > _visible(shaking) * (widest if shaking.precision else columns)) & np.isfinite(array)
+    if moves.fine_twins:
+        # Beside chaotic values, a probability that is tiny in every twin may yet be large in B.
+        is_adrift = THRESHOLD * np.abs(moves.fine_twins).max(axis=0) > np.abs(array)
+        chaotic |= is_adrift & chaotic.any(axis=-1, keepdims=True)
     if chaotic.any():
         is_gone = _has_collapsed(other[chaotic], [(array + move)[chaotic] for move in moves.twins])
-        envelope = np.where(chaotic, floor if is_gone else np.fmax(envelope, largest), envelope)
+        envelope = np.where(chaotic, floor if is_gone else np.fmax(envelope, widest), envelope)
     if shaking.precision == "int8" and moves.own and moves.twins:
         envelope = np.fmin(envelope, _on_average(np.abs(difference(array, other)), moves, floor))
     return envelope, chaotic

@@ -144,7 +144,7 @@ class _Planter:
         if self._is_heavy:
             shares[0] = _FIRST_IN_A_HEAVY_MODEL
         if self.trial.judged.precision or self.trial.judged.noisy is not None:
-            shares = [shares[-1], PLANTED_IF_COARSE]
+            shares = list(PLANTED_IF_COARSE)
         return shares
 
     @property

@@ -94,7 +94,7 @@ def test_a_packed_model_is_given_only_what_fits(model, lengths):
 
 def test_check_finds_lengths_under_any_name_though_the_model_reads_past_them():
     def backwards(x, n):
-        return _pooled(x[:, ::-1], (np.arange(x.shape[1]) < n[:, None])[:, ::-1])
+        return _pooled(x[:, ::-1] + 1, (np.arange(x.shape[1]) < n[:, None])[:, ::-1])
 
     result = check(backwards, data={"x": X, "n": np.array([10, 3, 7, 9, 1])}, cases=10)
     assert causes(result) == ["lengths-ignored"], result

@@ -86,10 +86,11 @@ def test_a_recurrence_that_is_drowned_is_inconclusive():
 
 def test_a_blind_run_tries_larger_batches_before_it_gives_up():
     def label(y):
-        return y[:, -1, 0] > y[:, -1, 1] + 0.1
+        return y[:, -1, 0] > y[:, -1, 0].new_tensor(median)
 
+    median = float(Net()(torch.rand(200, 12, 3) * 3 - 1.5)[:, -1, 0].median())
     result = compare(Net(label), Net(label), cases=10)
-    assert result and result.resolution.share <= 0.05, result
+    assert result and result.cases_run > 10 and result.resolution.share == 0.05, result
 
 
 def test_weights_that_no_case_shows_are_compared_by_value():

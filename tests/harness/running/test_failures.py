@@ -108,7 +108,9 @@ def _raising(x):
     return loop(x)
 
 
-@pytest.mark.parametrize(("port", "limit"), [(_asserting, "steps other than a multiple of 4"), (_raising, "steps > 12")])
+@pytest.mark.parametrize(
+    ("port", "limit"), [(_asserting, "steps other than a multiple of 4"), (_raising, "steps > 12")]
+)
 def test_b_s_own_source_declares_a_limit(port, limit):
     result = compare(loop, port, data=X, cases=30)
     assert result and limit in result.sections[0].not_covered, result
@@ -140,23 +142,24 @@ def test_a_case_on_which_a_overflows_is_no_case_and_one_on_which_b_does_is():
     assert cause.side == result.sides[1].name and "overflows in its own precision" in cause.summary
 
 
-def _chaotic(x):
+def _chaotic(x, joined=False):
     stream = np.random.RandomState(0)
     w, u = (0.1 * stream.randn(3, 40)).astype("f"), (0.6 * stream.randn(40, 40)).astype("f")
     state = np.zeros((len(x), 40), x.dtype)
     for step in range(x.shape[1]):
-        state = np.tanh(x[:, step] @ w + state @ u)
+        summed = np.hstack([x[:, step], state]) @ np.vstack([w, u]) if joined else x[:, step] @ w + state @ u
+        state = np.tanh(summed)
     return state
 
 
 def test_chaotic_data_is_judged_in_pieces():
     data = np.random.RandomState(1).randn(4, 150, 3).astype("f")
-    result = compare(_chaotic, lambda x: _chaotic(x), data=data, cases=20)
+    result = compare(_chaotic, lambda x: _chaotic(x, joined=True), data=data, cases=20)
     assert result and "in pieces of" in str(result), result
     data[:, 140] = 7  # no generated case has this value, and the data's beginning does not
 
     def blind_to_sevens(x):
-        return _chaotic(np.where(x == 7, 0, x))
+        return _chaotic(np.where(x == 7, 0, x), joined=True)
 
     assert compare(_chaotic, blind_to_sevens, data=data, cases=20).verdict == "different"
 
@@ -168,13 +171,13 @@ def test_chaos_does_not_hide_a_port_that_stops_answering():
 
 
 def test_values_that_rounding_decides_are_reported_and_may_not_be_nan():
-    def partly(x):
-        return np.concatenate([np.tile(loop(x)[:, -1], 10), _chaotic(x)], axis=1)
+    def partly(x, joined=False):
+        return np.concatenate([np.tile(loop(x)[:, -1], 10), _chaotic(x, joined)], axis=1)
 
     def with_nan(x):
-        return np.where((np.arange(100) > 60) & (x.shape[1] > 200), np.nan, partly(x))
+        return np.where((np.arange(100) > 60) & (x.shape[1] > 200), np.nan, partly(x, joined=True))
 
-    assert "rounding decides some values" in str(compare(partly, lambda x: partly(x) * np.float32(1 + 1e-7), data=X))
+    assert "rounding decides some values" in str(compare(partly, lambda x: partly(x, joined=True), data=X, cases=10))
     assert compare(partly, with_nan, data=X, cases=10).verdict == "different"
 
 

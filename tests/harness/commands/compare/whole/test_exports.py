@@ -187,7 +187,7 @@ def test_a_model_that_wants_sorted_lengths_gets_them():
 
 def test_whole_numbers_must_be_equal():
     def labels(offset):
-        return lambda n, x: (zoo.every(n, x) + offset).argmax(-1)
+        return lambda n, x: (zoo.every(n, x) - zoo.every(n, 0 * x) + offset).argmax(-1)
 
     right = made("bidirectional", labels(0)).model
     assert compare(right, export(made("bidirectional", labels(0)), "b.onnx"), cases=30).equivalent

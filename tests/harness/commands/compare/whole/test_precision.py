@@ -30,8 +30,12 @@ def test_the_units_of_the_outputs_change_no_verdict(factor):
 
 def test_a_probability_near_zero_is_not_blamed_for_a_fast_sigmoid():
     entry = made("gru", lambda n, x: zoo.every(n, x).sigmoid())
-    entry.model.head.bias.data -= 11
+    entry.model.head.bias.data -= 6
     assert compare(entry.model, export(entry, "b.onnx"), cases=20).equivalent
+    # Further out, the sigmoid's own error hides the recurrence. No case differs there either, and the control says so.
+    entry.model.head.bias.data -= 5
+    (section,) = compare(entry.model, export(entry, "b.onnx"), cases=20).sections
+    assert section.agreed == section.cases_run and section.verdict == "inconclusive"
 
 
 def test_weights_on_a_coarse_grid_on_both_sides_widen_nothing():
