@@ -22,19 +22,26 @@ from .losses import expected, share_of
 from .shaking import Pair, Shaking, expect_whole
 
 _SHORT = 40  # steps; of the longer cases, only a few have their gradients compared
-_LONGEST_IN_FLOAT64 = 2048  # a longer generated case is for faults of length, and is run only as it is
+_FAR_STEPS, _FAR_EXTENT = 1024, 65
 
 
 def judge(evidence: Evidence) -> Outcome:
     """Raises `Wanted` if the evidence does not yet hold every call that the answer needs."""
     judged, case = evidence.terms.judged, evidence.case
-    is_too_long = case.longest > _LONGEST_IN_FLOAT64 and case.regime != GIVEN and judged.narrow
-    outcome = _judged(evidence, judged.gradients and _is_for_gradients(case), judged.wide and not is_too_long)
+    if _is_far(case) and judged.narrow:
+        outcome = _judged(evidence, gradients=False, wide=False)
+    else:
+        outcome = _judged(evidence, judged.gradients and _is_for_gradients(case), judged.wide)
     sums_in_half_type = judged.precision in HALF_TYPES and judged.rounded_weights is None
     if outcome.status == "differed" and case.regime == "spiky" and sums_in_half_type:
         # At a hundred times the usual inputs, float16 overflows, and a half-precision exponent has no decimals.
         return _unjudged(evidence, "chaotic")
     return outcome
+
+
+def _is_far(case: Case) -> bool:
+    """A very long generated case is there for faults of length, which the outputs show in their own precision."""
+    return case.regime != GIVEN and (case.steps > _FAR_STEPS or case.extent > _FAR_EXTENT)
 
 
 def _is_for_gradients(case: Case) -> bool:

@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 
+from .operators import unwatched_if_wide
+
 
 def _check_lengths(data: Any, lengths: Any, batch_first: bool) -> None:
     steps, batch = data.shape[1::-1] if batch_first else data.shape[:2]
@@ -37,9 +39,10 @@ _CHECKS: dict[str, Callable[..., None]] = {
 def _checked(
     check: Callable[..., None], kernel: Callable[..., object], *arguments: object, **options: object
 ) -> object:
-    if not options:
-        check(*arguments)
-    return kernel(*arguments, **options)
+    if options:
+        return kernel(*arguments, **options)
+    check(*arguments)
+    return unwatched_if_wide(kernel, *arguments)
 
 
 @contextlib.contextmanager

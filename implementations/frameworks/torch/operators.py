@@ -3,12 +3,12 @@
 import contextlib
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode, _pop_mode_temporarily
 from torch.utils._pytree import tree_leaves
 
 from ..gpus import torch_may_use_tf32
@@ -80,8 +80,13 @@ def _widened(value: Any) -> Any:
     return value
 
 
-class _Widening(OperatorMode):
+class Widening(OperatorMode):
+    has_widened = False  # some operator was given a narrower tensor, or asked for a narrower type
+
     def __torch_dispatch__(self, operator: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
+        if not (_is_narrow(args) or (kwargs and _is_narrow(tuple(kwargs.values())))):
+            return operator(*args, **(kwargs or {}))
+        self.has_widened = True
         options = {name: _widened(value) for name, value in kwargs.items()} if kwargs else {}
         if operator.is_view:  # a view of a copy would be no view
             return operator(*args, **options)
@@ -89,13 +94,46 @@ class _Widening(OperatorMode):
         return operator(*args[:kept], *map(_widened, args[kept:]), **options)
 
 
+def _is_narrow(values: Sequence[Any]) -> bool:
+    """Whether a tensor or a type among the values is narrower than float64."""
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            value = value.dtype
+        if isinstance(value, torch.dtype) and value in _WIDER:
+            return True
+        if type(value) in (list, tuple) and _is_narrow(value):
+            return True
+    return False
+
+
+def unwatched_if_wide(kernel: Callable[..., object], *arguments: Any) -> object:
+    """Call a recurrent layer's kernel. In float64 it is many small operators, none of which needs widening."""
+    if isinstance(_get_current_dispatch_mode(), Widening) and not _is_narrow(arguments):
+        with _pop_mode_temporarily():
+            return kernel(*arguments)
+    return kernel(*arguments)
+
+
+def has_own_backward(tensors: Sequence[Any]) -> bool:
+    """Whether the gradient of those tensors passes through code of the user's, which may cast."""
+    waiting, seen = [tensor.grad_fn for tensor in tensors], set()
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, torch.autograd.function.BackwardCFunction):
+            return True
+        if node is not None and node not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+    return False
+
+
 @contextlib.contextmanager
-def in_float64() -> Iterator[None]:
+def in_float64(widening: Widening) -> Iterator[None]:
     """Every operator computes in float64, whatever the code casts to and whatever its constants are stored in."""
     before = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
     try:
-        with _Widening():
+        with widening:
             yield
     finally:
         torch.set_default_dtype(before)

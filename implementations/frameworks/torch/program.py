@@ -23,7 +23,7 @@ from . import live
 from .closures import held_by
 from .devices import device_name, differentiable, placed
 from .guards import guarded
-from .operators import LargestTensor, LeavesTorch, NarrowTypes, in_float64
+from .operators import LargestTensor, LeavesTorch, NarrowTypes, Widening, has_own_backward, in_float64
 from .taps import recording
 from .weights import weighted_layers
 
@@ -45,6 +45,7 @@ class TorchProgram(PythonProgram):
         self._device = placed(self.module)
         self._on_host: tuple[str, ...] = ()  # the inputs that it wants on the CPU, whatever its device
         self._dtype = first.dtype if is_module and first is not None else None
+        self._widening = Widening()  # of the latest call in float64
         self._lent: dict[str, Any] = {}
         self._narrow = ""  # the narrowest type that its operators were seen to use
 
@@ -135,7 +136,8 @@ class TorchProgram(PythonProgram):
     def calling(self, taps: list[Tap] | None = None) -> Iterator[None]:
         with guarded(), contextlib.ExitStack() as modes:
             if self.wide:
-                modes.enter_context(in_float64())
+                self._widening = Widening()
+                modes.enter_context(in_float64(self._widening))
             if taps is not None:
                 modes.enter_context(recording(self.module, taps))
             yield
@@ -206,7 +208,9 @@ class TorchProgram(PythonProgram):
                 raise NotDifferentiable("it has no float input, and no weight that trains")
             if not terms:
                 return {}
-            with self.calling():
+            # Watching each operator is slow, and torch's own backward pass stays in float64 by itself.
+            stays_wide = self.wide and not (self._widening.has_widened or has_own_backward(terms))
+            with contextlib.nullcontext() if stays_wide else self.calling():
                 found = torch.autograd.grad(terms, list(leaves.values()), materialize_grads=True)
         return {name: as_array(gradient) for name, gradient in zip(leaves, found)}
 
