@@ -5,9 +5,11 @@ import re
 from ..cases.models.inputs import BATCH, STEPS
 
 # A state is named by a letter that stands alone, as in `h0`, `c_prev` and `prev_hx`, or by one of a few words.
-_STATE_LETTER = r"(^|[^a-z])(hx?|cx?|hc)(in|out|n|t|tm)?([^a-z]|$)"
+_STATE_LETTER = r"(^|[^a-z]|^prev|^init)(hx?|cx?|hc)(in|out|n|t|tm)?([^a-z]|$)"
 _STATE_WORD = r"(^|[^a-z]|prev|init|last)(states?|hiddens?|cells?|memory|caches?|carry|past)(in|out|n)?([^a-z]|$)"
-_STATE = re.compile(f"{_STATE_LETTER}|{_STATE_WORD}")
+# Some courses call it s or a. Alone, `a` is more often the gate of a scan.
+_STATE_IN_COURSES = r"^(s|prev|(prev|init)_?[as]|[as]_?(0|t|tm1|prev))$"
+STATE_PATTERN = f".*({_STATE_LETTER}|{_STATE_WORD}|{_STATE_IN_COURSES}).*"
 _HINTS = {"lengths": re.compile(r"(^|[^a-z]|seq)len(gth)?s?([^a-z]|$)"), "mask": re.compile("mask|padding")}
 _AXES = {BATCH: re.compile(r"b|n|bs|.*batch.*"), STEPS: re.compile(r"t|l|s|.*(time|seq|step|frame|len|width).*")}
 _POSITION = re.compile(r"t|i|n|k|(.*_)?(pos|position|offset|index|idx|step|time|timestep)s?(_ids?)?")
@@ -19,7 +21,7 @@ def key(name: str) -> str:
 
 
 def named_as_state(name: str) -> bool:
-    return bool(_STATE.search(key(name))) and not named_as_position(name)
+    return bool(re.fullmatch(STATE_PATTERN, key(name))) and not named_as_position(name)
 
 
 def named_as_position(name: str) -> bool:

@@ -76,8 +76,8 @@ def bind(sides: Sequence[Side], settings: Settings, entry_points: tuple[str, ...
     binding = _with_inputs_in_the_right_order(binding, settings)
     trial = binding.trial
     if len(sides) == 2:
-        trial = with_far_cases(with_every_id(with_gradients_and_float64(trial)))
-        trial = replace(trial, guesses=guesses_of(binding.arrangement))
+        trial = with_every_id(with_gradients_and_float64(trial))
+        trial = replace(with_far_cases(trial), guesses=guesses_of(binding.arrangement))
     if sample is None:
         return replace(binding, trial=trial)
     used = [name for name in binding.sources.values() if name in sample.data.arrays]

@@ -35,25 +35,31 @@ def with_weights(section: Section, findings: WeightFindings, allow: Sequence[str
     return with_rows(structs.replace(section, allowed=[*section.allowed, *causes]), *rows)
 
 
-def with_same_control(section: Section, tally: Tally) -> Section:
-    """If A does not agree with itself, nothing is known of B."""
-    trial = tally.trial
-    assert isinstance(trial, ModelTrial)
+def why_chance_decides(trial: ModelTrial, tally: Tally) -> str:
+    """The control `same`. The result is empty if it holds, and otherwise says why nothing is known of B."""
     a, b = (side.label for side in trial.sides)
-    if any(cause.id in _OF_CHANCE and cause.side == a for cause in section.allowed):
-        return with_rows(section, Row(check=SAME, status="excused", reason="A is allowed to vary"))
-    if not tally.is_a_steady:
-        cause = symptoms.varies(trial, 0)
-        why = f"it {cause.summary}. To mend that, {cause.fix}" if cause else "it is noisy, or it is called wrongly"
-        option = f" To compare within that noise, add --allow {cause.id}." if cause else " Give an example with --data."
-        return _without_blame(section, f"{a} does not agree with a second call of itself: {why}.{option}")
+    if not repeats_itself(trial, 0, [outcome.case for outcome in tally.differing[:1]]):
+        said = f"{a} does not agree with a second call of itself"
+        if cause := symptoms.varies(trial, 0):
+            return f"{said}: it {cause.summary}. To mend that, {cause.fix}. Or add --allow {cause.id}."
+        return f"{said}, so it is noisy, or it is called wrongly. Give an example of its inputs with --data."
     if tally.differing and _draw_from_other_generators(trial):
-        reason = (
+        return (
             f"{a} and {b} both draw random numbers, from generators that one seed cannot make alike. "
             "Pass the noise in as an input, or add --allow nondeterministic to compare within it."
         )
-        return _without_blame(section, reason)
-    return with_rows(section, Row(check=SAME, status="agreed"))
+    return ""
+
+
+def with_same_control(section: Section, reason: str) -> Section:
+    """`reason` is what `why_chance_decides` has found."""
+    if not reason:
+        return with_rows(section, Row(check=SAME, status="agreed"))
+    if any(cause.id in _OF_CHANCE for cause in section.allowed):
+        return with_rows(section, Row(check=SAME, status="excused", reason="chance is allowed"))
+    section = structs.replace(section, causes=[], unexplained=None, confirmed_on=0, location=None, stages=[])
+    section = reclassified(section, "unjudged", "chance may explain the gap")
+    return with_rows(section, question(reason, SAME))
 
 
 def _draw_from_other_generators(trial: ModelTrial) -> bool:
@@ -61,9 +67,3 @@ def _draw_from_other_generators(trial: ModelTrial) -> bool:
         return False
     frameworks = {side.description.framework for side in trial.sides}
     return len(frameworks) > 1 or not repeats_itself(trial, 1)
-
-
-def _without_blame(section: Section, reason: str) -> Section:
-    section = structs.replace(section, causes=[], unexplained=None, confirmed_on=0, location=None, stages=[])
-    section = reclassified(section, "unjudged", "chance may explain the gap")
-    return with_rows(section, question(reason, SAME))

@@ -23,13 +23,13 @@ from ..judging.verdict import with_causes, with_rows
 from ..running.calls import outcomes
 from ..running.cells.controls import resolution_of
 from ..running.cells.trial import CellTrial
-from ..running.models.controls import changed_control, further_cases, repeats_itself
+from ..running.models.controls import changed_control, further_cases
 from ..running.models.trial import ModelTrial
 from ..running.tally import Tally
 from ..running.trial import Diagnosis, Trace, Trial
 from ..settings import Settings
 from . import corpus, notes, showing
-from .assurance import with_same_control, with_weights
+from .assurance import why_chance_decides, with_same_control, with_weights
 from .so_far import SoFar
 
 # Told what is going on, how much of the work is done, and how much there is (0 if unknown).
@@ -92,7 +92,7 @@ def _sections(trials: Sequence[Trial], job: _Job, is_all: bool = True) -> list[S
     tallies, sections = _run(trials, job), []
     for tally in tallies:
         if isinstance(trial := tally.trial, ModelTrial) and trial.explains and not trial.is_of_one_model:
-            tally.is_a_steady = repeats_itself(trial, 0, [outcome.case for outcome in tally.differing[:1]])
+            tally.chance = why_chance_decides(trial, tally)
     if is_all and any(tally.verdict == "different" for tally in tallies):
         job.so_far.tell_if_different()
     for tally in tallies:
@@ -164,7 +164,7 @@ def _explained(tally: Tally, job: _Job) -> tuple[Tally, Diagnosis, list[Cause]]:
     if not (accepted := allowed + diagnosis.shared):
         return tally, diagnosis, []
     (again,) = _run([diagnosis.accept(trial, accepted)], job)
-    again.is_a_steady = tally.is_a_steady
+    again.chance = tally.chance
     left = [cause for cause in diagnosis.causes if not _is_excused(cause, settings)]
     if again.verdict != "equivalent":
         allowed = [cause for cause in allowed if cause in diagnosis.causes]
@@ -195,7 +195,7 @@ def _conclude(tally: Tally, job: _Job) -> Section:
         return section
     weights = None
     if not trial.is_of_one_model:
-        section = with_same_control(section, tally)
+        section = with_same_control(section, tally.chance)
         # Weights that differ beside a gap have already been tried as its cause.
         if not section.unexplained and all(cause.id == "reduced-precision" for cause in section.causes):
             weights = compare_weights(trial)
@@ -205,8 +205,8 @@ def _conclude(tally: Tally, job: _Job) -> Section:
         return section
     weights_match = trial.is_of_one_model or bool(weights and weights.matched and not weights.unpaired)
     control = changed_control(trial, tally.agreeing, tally.sight, weights_match)
-    if control.is_blind and not tally.has_looked_further:
-        _look_further(tally, trial, job)
+    if not tally.has_looked_further and (further := further_cases(trial, control, tally.agreeing, job.settings.seed)):
+        _look_further(tally, further, job)
         again = _conclude(tally, job)
         return structs.replace(again, allowed=[*allowed, *again.allowed])
     excuses = [f"{row.reason}." for row in control.rows if row.status == "excused"]
@@ -214,10 +214,10 @@ def _conclude(tally: Tally, job: _Job) -> Section:
     return with_rows(section, *control.rows)
 
 
-def _look_further(tally: Tally, trial: ModelTrial, job: _Job) -> None:
-    job.progress(f"{trial.name}: a planted fault was not seen; trying other sizes and values", 0, 0)
+def _look_further(tally: Tally, cases: list[Case], job: _Job) -> None:
+    job.progress(f"{tally.trial.name}: a planted fault was not seen; trying other sizes and values", 0, 0)
     tally.has_looked_further = True
-    for outcome in outcomes((trial, case) for case in further_cases(trial, job.settings.seed)):
+    for outcome in outcomes((tally.trial, case) for case in cases):
         tally.add(outcome)
 
 

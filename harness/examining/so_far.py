@@ -60,7 +60,7 @@ class SoFar:
     def _unfinished(self, tally: Tally) -> Section:
         # Two sides that both depart from the reference may share a convention.
         is_sure = tally.verdict == "different" and not self.may_be_allowed and len(tally.departs) < 2
-        is_sure = is_sure and tally.is_a_steady
+        is_sure = is_sure and not tally.chance
         smallest = tally.smallest or min(tally.differing, key=lambda outcome: outcome.case.activations, default=None)
         example = showing.example(tally.trial, smallest) if smallest else None
         section = structs.replace(showing.counted(tally), smallest_case=example)

@@ -33,7 +33,7 @@ class Tally:
     counts: Counter[str] = field(default_factory=Counter)  # of the cases, by their status
     agreeing: list[Case] = field(default_factory=list)  # the first few hundred, on which the controls run
     has_looked_further: bool = False  # further cases have run, since the first ones were blind
-    is_a_steady: bool = True  # A agrees with a second call of itself, as far as is known
+    chance: str = ""  # why chance decides the outputs, if the control `same` has failed
     sight: Sight = field(default_factory=Sight)
     differing: list[Outcome] = field(default_factory=list)  # the first, and the smallest few
     smallest: Outcome | None = None  # once they have been shrunk

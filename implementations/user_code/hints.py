@@ -2,6 +2,8 @@
 
 import re
 
+from ..names import STATE_PATTERN
+
 _SIZE = r"(size|dim|dims|features|width|channels|units)"
 # The first pattern that fits a whole name, in snake case, decides.
 _PATTERNS = {
@@ -14,10 +16,9 @@ _PATTERNS = {
     "lengths": r"(.*_|seq)?len(gth)?s?",
     "weights": r"(.*_)?(param(eter)?s|weights|state_dict)|p|ps|theta",
     "x": r"xs?(_?t|_.*)?|inputs?(_t)?|inp|seq(uence)?s?|data|batch|frames?|obs|sample|signal",
-    "state": r"(.*_)?(states?|carry|hidden|memory|cell)(_?(0|t|tm1|prev|in))?"
-    r"|(prev_?|init_?)?[hcas](x|c|_?0|_?t|_?tm1|_?prev|_.*)?",
     "bias": r"b\d*(_?[a-z]{0,2}\d?|[xhi]?_.*)|.*(bias|offset).*",
     "matrix": r"[wurvk]\d*(_?[a-z]{0,3}\d?|[xhi]?_.*)|.*(kernel|weight|matrix|_w).*",
+    "state": f"{STATE_PATTERN}|a",  # last, since the letter of a state is in `b_h` and `w_c` too
 }
 # These say more than the start of a name does, as in `x_weight` and `h_bias`.
 _TELLING = {

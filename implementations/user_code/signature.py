@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from ...cases.errors import UsageError
+from ..names import named_as_state
 from ..registry import ARRAYS
 from .code import Code
 
@@ -18,7 +19,6 @@ _FORMS = {
 }
 _DATA = ("x", "h0", "c0", "lengths", "mask")
 _KNOWN = (*_DATA, "w_hr", *(name for form in _FORMS.values() for names in form for name in names))
-_STATE = re.compile(r"(h|hx|hc|hidden|carry|(h_|hidden_|init_|initial_|prev_)?states?)")
 STATE_UNUSED = "state unused"  # among the outputs: the optional argument took the state in no known form
 
 
@@ -53,7 +53,7 @@ def read_signature(code: Code) -> Signature:
     if code.is_class or len(forms) > 1 or wanted - taken.keys() or any(p not in taken.values() for p in required):
         return untold
     plain = [key for key, p in taken.items() if re.search(r"numpy\.nd|np\.|NDArray|\blist\b", repr(p.annotation))]
-    spare = [p.name for p in parameters if p.default is None and _STATE.fullmatch(p.name)]
+    spare = [p.name for p in parameters if p.default is None and named_as_state(p.name)]
     return Signature(
         code.name,
         untold.parameters,

@@ -60,11 +60,16 @@ def changed_control(trial: ModelTrial, agreeing: Sequence[Case], sight: Sight, w
     return replace(recurrence, rows=[*recurrence.rows, *_blind_columns(sight, weights_match)])
 
 
-def further_cases(trial: ModelTrial, seed: int) -> Iterator[Case]:
-    """For a run that is blind: many more rows, more steps, other values, and other sizes of the further axes."""
-    for regime in ("typical", "saturated", "tiny", "spiky"):
+def further_cases(trial: ModelTrial, control: Changed, agreeing: Sequence[Case], seed: int) -> list[Case]:
+    """What a run tries if it is blind, or has seen no recurrence: that may lie along an axis that was never long."""
+    cases = []
+    if control.is_blind or (control.resolution and control.resolution.planted_in == "columns"):
+        tried = {(case.along, case.extent) for case in agreeing}
+        cases += [case for case in trial.far if (case.along, case.extent) not in tried]
+    for regime in ("typical", "saturated", "tiny", "spiky") if control.is_blind else ():
         for steps, batch in ((2, 1024), (12, 256), (65, 32)):
-            yield trial.space.fit(Case(MODEL, steps, batch, regime=regime, seed=seed, resized=batch == 256))
+            cases.append(trial.space.fit(Case(MODEL, steps, batch, regime=regime, seed=seed, resized=batch == 256)))
+    return cases
 
 
 def _blind_columns(sight: Sight, weights_match: bool) -> Iterator[Row]:

@@ -219,3 +219,19 @@ def test_one_changed_column_never_passes_and_a_right_program_is_never_blamed(see
     fault = program.stream.choice(program.FAULTS)
     faulty = compare(program.form(), program.form(True, fault), data=program.data, cases=10)
     assert faulty.verdict in ("different", "inconclusive"), (fault, program.kinds, program.scales, str(faulty))
+
+
+def test_a_recurrence_along_an_axis_that_the_example_keeps_at_one_is_found_in_a_short_run():
+    class AlongTheLastAxis(Net):
+        chunk = 10_000
+
+        def forward(self, x):
+            frames = x.flatten(0, 1)[..., None].expand(-1, -1, 3)
+            return torch.cat([self.gru(part)[0] for part in frames.split(self.chunk, 1)], 1).mean((1, 2))
+
+    class Forgetful(AlongTheLastAxis):
+        chunk = 16
+
+    data = X[..., :1]
+    assert compare(AlongTheLastAxis(), AlongTheLastAxis(), data=data, cases=10).resolution.share
+    assert compare(AlongTheLastAxis(), Forgetful(), data=data, cases=10).verdict == "different"

@@ -50,7 +50,7 @@ class Screening:
         if len(self.failing) == _ENOUGH or sum(one.steps * one.batch for one in self.failing) > _ENOUGH_STEPS:
             return
         status = judged_on(self.trial.forward().judging(wide=False), case, problem, replies).status
-        if status != "agreed" and self.trial.judged.wide:
+        if status == "chaotic" or (status != "agreed" and self.trial.judged.wide):
             status = judge(self.trial.forward(), case).status
         if status in ("differed", "faulted"):
             self.failing.append(case)
