@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from msgspec import structs
@@ -12,8 +13,9 @@ from .....cases.case import GIVEN, MODEL
 from .....cases.errors import UsageError
 from .....implementations.data.parts import some
 from .....implementations.programs.program import Unloadable
-from .....reports.cost import FORMAT, Cost
-from .....reports.result import Comparison, summarise
+from .....reports.impact.models import Cost
+from .....reports.impact.summary import FORMAT
+from .....reports.result import Comparison
 from .....reports.words import counted
 from ....binding.binding import Binding, bind
 from ....binding.data import Sample
@@ -21,6 +23,8 @@ from ....binding.fitting import notes_on
 from ....binding.probe import Obstacle
 from ....examining.examination import Progress, silent
 from ....examining.so_far import INTERRUPTED, SoFar
+from ....judging.ledger import DATA, question
+from ....judging.verdict import summarise, with_open_row
 from ....opening.kinds import Opened, can_run_whole
 from ....opening.naming import is_function
 from ....opening.programs import open_program
@@ -28,18 +32,24 @@ from ....opening.side import Side, told_apart
 from ....settings import Settings
 from ...compare.file_fixes import naming_repair
 from ...compare.models import plan_bound
-from ...compare.plan import Plan
-from ...compare.routes import with_layers_beside
-from ...compare.run import carry_out
+from ...compare.plan import WholeModels
+from ...compare.run import carry_out_and_mend
 from ..metrics.task import Asked
 from .examples import examples_of
+from .limits import Limits, hold
 from .scoring import Model, Screening, score_all
 
 _DIAGNOSIS_CASES = 30
 
 
 def price(
-    a: str, b: str, asked: Asked, settings: Settings, progress: Progress = silent, so_far: SoFar | None = None
+    a: Any,
+    b: Any,
+    asked: Asked,
+    settings: Settings,
+    progress: Progress = silent,
+    so_far: SoFar | None = None,
+    limits: Limits | None = None,
 ) -> Cost | None:
     """Nothing if the sides are not two whole models."""
     if not (can_run_whole(a, False) and can_run_whole(b, False)):
@@ -55,7 +65,7 @@ def price(
             raise UsageError(str(reason)) from None
         binding, sample = _bound(sides, settings)
         examples = examples_of(binding, settings.padding)
-        if asked != Asked(output=asked.output) and not examples.labels:
+        if asked.needs_labels and not examples.labels:
             held = some(list(sample.data.arrays))
             raise UsageError(
                 f"A metric needs an array named labels; {sample.data.name} has {held}. Add --data labels=FILE."
@@ -63,6 +73,8 @@ def price(
         models = [Model(side.label, side, calling) for side, calling in zip(sides, binding.trial.callings)]
         screening = Screening(binding.trial)
         scored = score_all(examples, binding, models, asked, settings.seed, progress, screening)
+        if not scored.runs[0].metric:  # the names of folders may not have fitted
+            examples = replace(examples, labels="")
 
         cost = Cost(
             format=FORMAT,
@@ -80,6 +92,7 @@ def price(
             comparison=summarise(infos, [], settings.seed, []),
             reading=scored.reading,
             shifts=scored.shifts,
+            limits=hold(limits or Limits(), scored, examples.rows.name_of),
         )
         so_far = so_far or SoFar()
         so_far.knows(cost.comparison)
@@ -96,7 +109,7 @@ def price(
             repaired = list(dict.fromkeys(cause.id for cause in comparison.causes))
             return structs.replace(whole, runs=[*scored.runs, again.runs[1]], repaired=repaired)
     if comparison.verdict == "different" and not is_function(b):
-        note = f"rnnparity repair cannot make {b} match {a}, so no gain from that is shown."
+        note = f"rnnparity repair cannot make {sides[1].label} match {sides[0].label}, so no gain from that is shown."
         return structs.replace(whole, notes=[*whole.notes, note])
     return whole
 
@@ -128,20 +141,12 @@ def _compared(
     settings = replace(settings, cases=_DIAGNOSIS_CASES, padding=None)
     started = [Opened(spec, "program", side) for spec, side in zip(specs, trial.sides)]
     plan = plan_bound(replace(binding, trial=trial), settings)
-    plan = with_layers_beside(plan, started, replace(settings, data=binding.sample.arrays), opened)
-    mended: list[Side] = []
-
-    def with_mended_b(spec: str) -> Plan | None:
-        other = plan.with_other_b(spec)
-        mended.extend(other.sides[1:] if other else ())
-        return other
-
-    comparison = _resting_on(
-        carry_out(replace(plan, with_other_b=with_mended_b), settings, progress, so_far), screening
-    )
+    plan = replace(plan, whole=WholeModels(started, replace(settings, data=binding.sample.arrays), opened))
+    comparison, mended = carry_out_and_mend(plan, settings, progress, so_far)
+    comparison = _resting_on(comparison, screening)
     whole = [section for section in comparison.sections if section.cell == MODEL]
     if mended and all(section.confirmed_on and not section.causes and not section.unexplained for section in whole):
-        return naming_repair(comparison, plan, settings), mended[0]
+        return naming_repair(comparison, plan, settings), mended
     return comparison, None
 
 
@@ -155,7 +160,7 @@ def _notes(binding: Binding) -> tuple[str, ...]:
 def _resting_on(comparison: Comparison, screening: Screening) -> Comparison:
     """Generated cases that agree do not make up for data that could not be judged."""
     if comparison.equivalent and (screening.failing or screening.unjudged > screening.agreed):
-        return structs.replace(comparison, verdict="inconclusive")
+        return with_open_row(comparison, question("Too little of your data could be judged.", DATA))
     return comparison
 
 

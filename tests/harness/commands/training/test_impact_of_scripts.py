@@ -14,7 +14,6 @@ from rnnparity.harness.examining.examination import silent
 from rnnparity.harness.examining.so_far import SoFar
 from rnnparity.harness.settings import Settings
 from rnnparity.reports.html.page import to_html
-from rnnparity.reports.training_cost import headline
 
 pytestmark = pytest.mark.xdist_group("training")
 ORIGINAL = Recipe("loader", front="none", task="number", optimizer="Adam", rate=0.02, epochs=8)
@@ -32,10 +31,18 @@ def test_the_drop_is_set_against_the_seeds_and_won_back(pair, folder):
     cost, lines = priced(pair(ORIGINAL, replace(ORIGINAL, rate=0.0002)), ORIGINAL, 2)
     a, b, mended = cost.runs
     assert a.values[0] != a.values[1] and b.value > 5 * a.value
-    assert cost.beyond_the_seeds and "more than the seeds' own spread" in headline(cost)
+    assert cost.beyond_the_seeds and "more than the seeds' own spread" in cost.summary().headline
     assert mended.undone == ["optimizer-settings"] and mended.values == pytest.approx(a.values, rel=0.01)
     assert lines[-1] == "6 of 6 trainings done" and "left" in lines[0]
     assert "100%" in to_html(cost) and not (folder / "model.pt").exists()
+
+
+def test_a_port_that_goes_wrong_only_at_its_end_is_not_called_equivalent(pair):
+    save = 'torch.save(net.state_dict(), "model.pt")'
+    shrink = "for weight in net.parameters(): weight.data *= 0.1"
+    cost, _ = priced(pair(ORIGINAL, ORIGINAL, [(save, f"{shrink}\n{save}")]), ORIGINAL, 2)
+    assert cost.beyond_the_seeds and not cost.comparison.equivalent
+    assert "EQUIVALENT" not in str(cost) and 'class="badge equivalent"' not in to_html(cost)
 
 
 UNDONE = ["both biases", "no forget bias", "never zeroed", "head left out", "inference mode", "activated twice"]
@@ -73,3 +80,8 @@ def test_a_keras_port(pair, style):
 def test_held_out_data_of_another_shape_is_refused_before_any_training(pair):
     with pytest.raises(UsageError, match=r"test\.npz has x \[7\].*takes x \[7, 5\]"):
         priced(pair(ORIGINAL, ORIGINAL), replace(ORIGINAL, front="embedding"), 1)
+
+
+def test_a_script_that_raises_after_its_training_is_an_error(pair):
+    with pytest.raises(UsageError, match=r"port\.py raised NameError: name 'store'"):
+        priced(pair(ORIGINAL, ORIGINAL, [("torch.save(", "store(")]), ORIGINAL, 1)

@@ -187,7 +187,7 @@ def test_a_model_that_wants_sorted_lengths_gets_them():
 
 def test_whole_numbers_must_be_equal():
     def labels(offset):
-        return lambda n, x: (zoo.every(n, x) + offset).argmax(-1)
+        return lambda n, x: (zoo.every(n, x) - zoo.every(n, 0 * x) + offset).argmax(-1)
 
     right = made("bidirectional", labels(0)).model
     assert compare(right, export(made("bidirectional", labels(0)), "b.onnx"), cases=30).equivalent
@@ -355,7 +355,7 @@ def test_the_command_line_with_every_report_a_replay_and_a_corpus(cli):
 def test_a_crash_costs_one_case():
     Path("model.py").write_text(MODEL_FILE)
     section = compare(export(made("classifier"), "a.onnx"), "model.py:crashing", cases=10).sections[0]
-    assert (section.verdict, section.faulted, [fault.kind for fault in section.faults]) == ("error", 1, ["crashed"])
+    assert (section.verdict, section.faulted, [fault.kind for fault in section.faults]) == ("different", 1, ["crashed"])
     assert section.agreed >= 9
 
 

@@ -47,9 +47,8 @@ def test_an_unstable_formula_is_told_from_a_wrong_one():
 def test_a_kernel_is_tested_at_the_lengths_that_it_takes():
     result = compare(attention_loop, attention_chunks(fault="whole chunks only"), data=attention_data(32), cases=10)
     assert result.equivalent and "steps other than a multiple of 16" in result.sections[0].not_covered
-    assert (
-        compare(attention_loop, attention_chunks(fault="whole chunks only"), data=attention_data(12)).verdict == "error"
-    )
+    on_other_data = compare(attention_loop, attention_chunks(fault="whole chunks only"), data=attention_data(12))
+    assert on_other_data.verdict == "different" and "AssertionError" in str(on_other_data)
 
 
 @pytest.mark.parametrize("scan", [scans.gated_in_log_space, scans.compiled(scans.gated_in_log_space)])
