@@ -15,18 +15,19 @@ from numpy.lib import format as npy
 from ...cases.dtypes import DTYPES, Array
 from ...cases.errors import Unavailable, UsageError
 from ..layers.tensors import Oversized, check_claim, first_sentence, natural
-from .stored import Arrays, Index, Scratch, Stored
-from .tables import open_table
+from .parts import Part
+from .stored import Index, Scratch, Stored
+from .tables.text import open_table
 from .trees import as_numpy, leaves
 
 UNNAMED = "x"  # the only array of a format that has no names
 _MOST_TEXTS = 2**20
 
 
-def _open_npy(path: Path) -> Arrays:
+def _open_npy(path: Path) -> Part:
     with path.open("rb") as stream:
         shape, _, dtype = _npy_header(stream)
-    return {UNNAMED: Stored(shape, dtype, lambda index: np.load(path, mmap_mode="r")[index])}
+    return Part(str(path), {UNNAMED: Stored(shape, dtype, lambda index: np.load(path, mmap_mode="r")[index])})
 
 
 def _npy_header(stream: Any) -> tuple[tuple[int, ...], bool, np.dtype[np.generic]]:
@@ -35,7 +36,7 @@ def _npy_header(stream: Any) -> tuple[tuple[int, ...], bool, np.dtype[np.generic
     return npy.read_array_header_2_0(stream)
 
 
-def _open_npz(path: Path) -> Arrays:
+def _open_npz(path: Path) -> Part:
     arrays = {}
     with zipfile.ZipFile(path) as archive:
         for member in archive.namelist():
@@ -44,7 +45,7 @@ def _open_npz(path: Path) -> Arrays:
                 with archive.open(member) as stream:
                     shape, _, dtype = _npy_header(stream)
                 arrays[name] = _npz_member(path, member, shape, dtype)
-    return arrays
+    return Part(str(path), arrays)
 
 
 def _npz_member(path: Path, member: str, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Stored:
@@ -71,7 +72,7 @@ def _unpacked(path: Path, member: str, opening: object) -> Stored:
     return scratch.array_at(0, shape, dtype)
 
 
-def _open_torch(path: Path) -> Arrays:
+def _open_torch(path: Path) -> Part:
     from ..frameworks.torch.file import load_safely
 
     def held() -> dict[str, Any]:
@@ -93,10 +94,10 @@ def _open_torch(path: Path) -> Arrays:
             arrays[name] = Stored(tuple(value.shape), as_numpy(value[:0]).dtype, functools.partial(take, name))
         else:
             arrays[name] = Stored.of(as_numpy(value))
-    return arrays
+    return Part(str(path), arrays)
 
 
-def _open_safetensors(path: Path) -> Arrays:
+def _open_safetensors(path: Path) -> Part:
     from safetensors import safe_open
 
     def take(name: str, index: Index) -> Array:
@@ -114,10 +115,10 @@ def _open_safetensors(path: Path) -> Arrays:
     for name, shape in shapes.items():
         corner = take(name, (slice(1),) * len(shape))
         arrays[name] = Stored(shape, corner.dtype, functools.partial(take, name))
-    return arrays
+    return Part(str(path), arrays)
 
 
-def _open_hdf5(path: Path) -> Arrays:
+def _open_hdf5(path: Path) -> Part:
     import h5py
 
     arrays = {}
@@ -137,10 +138,10 @@ def _open_hdf5(path: Path) -> Arrays:
 
     with h5py.File(path, "r") as file:
         file.visititems(add)
-    return arrays
+    return Part(str(path), arrays)
 
 
-def _open_sound(path: Path) -> Arrays:
+def _open_sound(path: Path) -> Part:
     """As [samples] or [samples, channels], from −1 to 1."""
     import soundfile
 
@@ -148,55 +149,61 @@ def _open_sound(path: Path) -> Arrays:
         return np.asarray(soundfile.read(path, dtype="float32")[0][index])
 
     info = soundfile.info(path)
-    shape = (info.frames, info.channels) if info.channels > 1 else (info.frames,)
+    frames = info.frames
+    if info.format == "MP3":  # its header may give only an estimate
+        frames = len(take(()))
+    shape = (frames, info.channels) if info.channels > 1 else (frames,)
     remark = {1: "mono sound", 2: "stereo sound"}.get(info.channels, f"sound in {info.channels} channels")
-    return {UNNAMED: Stored(shape, np.dtype("float32"), take, remark, one_sequence=True)}
+    sound = Stored(shape, np.dtype("float32"), take, remark, one_sequence=True, rate=info.samplerate)
+    return Part(str(path), {UNNAMED: sound})
 
 
-def _open_onnx_tensor(path: Path) -> Arrays:
+def _open_onnx_tensor(path: Path) -> Part:
     import onnx
 
     def take(index: Index) -> Array:
         return as_numpy(onnx.numpy_helper.to_array(onnx.load_tensor(str(path)), str(path.parent)))[index]
 
     whole = np.asarray(take(()))
-    return {onnx.load_tensor(str(path)).name or UNNAMED: Stored(whole.shape, whole.dtype, take)}
+    name = onnx.load_tensor(str(path)).name or UNNAMED
+    return Part(str(path), {name: Stored(whole.shape, whole.dtype, take)})
 
 
 @dataclass(frozen=True)
 class DataFormat:
-    open: Callable[[Path], Arrays]
+    open: Callable[[Path], Part]
     suffixes: tuple[str, ...]
+    holds: str = "arrays"  # or tables, or sounds
     extra: str = "data"  # of this package, that brings its library
 
 
 FORMATS = (
     DataFormat(_open_npz, (".npz",)),
     DataFormat(_open_npy, (".npy",)),
-    DataFormat(_open_torch, (".pt", ".pth"), "torch"),
+    DataFormat(_open_torch, (".pt", ".pth"), extra="torch"),
     DataFormat(_open_safetensors, (".safetensors",)),
     DataFormat(_open_hdf5, (".h5", ".hdf5")),
-    DataFormat(open_table, (".csv", ".tsv")),
-    DataFormat(_open_sound, (".wav", ".flac")),
-    DataFormat(_open_onnx_tensor, (".pb",), "onnx"),
+    DataFormat(open_table, (".csv", ".tsv"), "tables"),
+    DataFormat(_open_sound, (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aiff", ".aif"), "sounds"),
+    DataFormat(_open_onnx_tensor, (".pb",), extra="onnx"),
 )
 SUFFIXES = {suffix: one for one in FORMATS for suffix in one.suffixes}
 READ = ", ".join(one.suffixes[0] for one in FORMATS)
 
 
-def open_file(path: Path) -> Arrays:
+def open_file(path: Path) -> Part:
     with _explained(path):
         kind = _format_of(path)
         try:
-            arrays = kind.open(path)
+            part = kind.open(path)
         except ImportError as error:
             raise Unavailable(f"Reading {path} needs {error.name}: pip install 'rnnparity[{kind.extra}]'.") from None
-        for name, stored in arrays.items():
+        for name, stored in part.arrays.items():
             # One-hot and silent inputs compress far better than weights do.
             check_claim(name, stored.shape, 128 * path.stat().st_size)
-    if not arrays:
+    if not part.arrays:
         raise UsageError(f"{path} holds no arrays. Save the inputs in it, as with numpy.savez(F, x=x).")
-    return {name: _guarded(stored, name, path) for name, stored in arrays.items()}
+    return replace(part, arrays={name: _guarded(stored, name, path) for name, stored in part.arrays.items()})
 
 
 def _format_of(path: Path) -> DataFormat:

@@ -15,6 +15,7 @@ from .trees import Structure
 class Part:
     name: str  # its file, or "batch 3"
     arrays: Arrays  # by name; or by place, as `#0` and `#1.0`
+    notes: tuple[str, ...] = ()  # what was left out of its file, and what had to be assumed
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...cases.errors import UsageError, unknown
-from .folders import examples_in, named_files, onnx_test_sets
+from .folders import example_files, examples_in, metadata_files, named_files, notes_on_unread, onnx_test_sets
 from .formats import UNNAMED, open_file
 from .joining import joined
 from .names import called, meaning_of
@@ -78,24 +78,39 @@ def _from_arguments(arguments: tuple[str, ...]) -> Data:
         elif len(arguments) > 1 and path.is_file():
             source = _named_after(source, path)
         sources.append(source)
-    return replace(joined(sources, " and ".join(arguments)), arguments=arguments)
+    data = joined(sources, " and ".join(arguments))
+    return replace(data, arguments=arguments, notes=tuple(dict.fromkeys(data.notes)))
 
 
 def _from_path(path: Path) -> Data:
     if not os.path.exists(path):
         raise UsageError(f"Cannot read {path}: there is no such file or folder. Check the path.")
     if not path.is_dir():
-        return Data(str(path), (Part(str(path), open_file(path)),))
+        part = open_file(path)
+        return Data(str(path), (part,), notes=part.notes)
     try:
-        if test_sets := onnx_test_sets(path):
-            return test_sets
-        files = named_files(path)
-        sources = [_named_after(_from_path(file), file) for file in files]
-        if examples := examples_in(path, files):
-            sources.insert(0, examples)
+        return onnx_test_sets(path) or _from_folder(path)
     except OSError as error:
         raise UsageError(f"Cannot read {error.filename or path}: {error.strerror}. Check the path.") from None
-    return joined(sources, str(path))
+
+
+def _from_folder(folder: Path) -> Data:
+    named = named_files(folder)
+    examples = example_files(folder, named)
+    sources = [_named_after(_from_path(file), file) for file in named]
+    read = [*named, *examples]
+    for file in metadata_files(folder):
+        if not _have_labels(sources) and _have_labels([metadata := _from_path(file)]):
+            sources.append(_named(metadata, "labels"))
+            read.append(file)
+    if examples:
+        sources.insert(0, examples_in(folder, examples, _have_labels(sources)))
+    data = joined(sources, str(folder))
+    return replace(data, notes=(*data.notes, *notes_on_unread(folder, read)))
+
+
+def _have_labels(sources: list[Data]) -> bool:
+    return any(called("labels", source.arrays) for source in sources)
 
 
 def _named_after(source: Data, file: Path) -> Data:

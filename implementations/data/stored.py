@@ -1,5 +1,6 @@
 """Arrays whose values are read only on demand, and a part at a time."""
 
+import itertools
 import math
 import tempfile
 import weakref
@@ -22,6 +23,8 @@ class Stored:
     take: Callable[[Index], Array]  # keeps no file mapped, so that what was read does not stay in memory
     remark: str = ""  # what its axes are, where the format tells: "stereo sound"
     one_sequence: bool = False  # it is known to be one example, with its steps first
+    rate: int = 0  # of a sound, in samples a second
+    titles: tuple[str, ...] = ()  # of a table's columns
 
     @classmethod
     def of(cls, array: Array) -> "Stored":
@@ -58,6 +61,9 @@ class Stored:
 
         return replace(self, shape=tuple(shape), take=take)
 
+    def converted(self, dtype: np.dtype[np.generic]) -> "Stored":
+        return replace(self, dtype=dtype, take=lambda index: self.take(index).astype(dtype))
+
     def row(self, place: int) -> "Stored":
         """A single number is the same in every row."""
         if not self.shape:
@@ -90,3 +96,17 @@ class Scratch:
 
     def array_at(self, start: int, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Stored:
         return Stored(shape, dtype, lambda index: np.memmap(self._file, dtype, "r", start, shape)[index])
+
+
+def stacked(blocks: Iterable[Array]) -> Stored:
+    """Join one block or more, end to end. A single block stays in memory, and several are kept on disk."""
+    remaining = iter(blocks)
+    first = next(remaining)
+    second = next(remaining, None)
+    if second is None:
+        return Stored.of(first)
+    scratch, rows = Scratch(), 0
+    for block in itertools.chain((first, second), remaining):
+        scratch.write([block.tobytes()])
+        rows += len(block)
+    return scratch.array_at(0, (rows, *first.shape[1:]), first.dtype)

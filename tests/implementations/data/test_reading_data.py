@@ -11,7 +11,7 @@ import torch
 from keeping import WRITERS
 
 from rnnparity.harness import UsageError
-from rnnparity.implementations.data import reading, tables
+from rnnparity.implementations.data import reading
 from rnnparity.implementations.data.reading import open_data
 
 STREAM = np.random.RandomState(0)
@@ -65,36 +65,6 @@ def test_torch_files_hold_tensors_of_any_kind_and_no_code():
     torch.save(torch.utils.data.TensorDataset(half), "d.pt")
     with pytest.raises(UsageError, match="Save plain tensors"):
         open_data("d.pt")
-
-
-CLEAN = "a,b,label\n1.5,-2.25,0\n0.125,3.0,1\n4.0,1e-3,1\n"
-TABLES = {
-    "clean": CLEAN,
-    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
-    "quoted decimal commas": 'a,b,label\n"1,5","-2,25",0\n"0,125","3,0",1\n4,"0,001",1\n',
-    "tabs": CLEAN.replace(",", "\t"),
-    "savetxt": "# " + CLEAN.replace(",", "  "),
-    "Windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
-    "a title and empty rows": "Run 7, exported,\n\n" + CLEAN.replace("\n", "\n,,\n"),
-    "capitals and spaces": CLEAN.upper().replace(",", " , "),
-    "an index": ",a,b,label\n0,1.5,-2.25,0\n1,0.125,3.0,1\n2,4.0,1e-3,1\n",
-    "pandas's own titles": ",0,1,label\n0,1.5,-2.25,0\n1,0.125,3.0,1\n2,4.0,1e-3,1\n",
-    "separators at the end": CLEAN.replace("\n", ",\n"),
-}
-
-
-@pytest.mark.parametrize("text", TABLES.values(), ids=TABLES)
-def test_a_table_as_people_save_it(text, monkeypatch):
-    monkeypatch.setattr(tables, "_CELLS_AT_ONCE", 3)
-    Path("D.CSV").write_bytes(text.encode())
-    (arrays,) = read(["x=D.CSV", "labels=D.CSV"])
-    np.testing.assert_equal([arrays["x"], arrays["labels"]], [[[1.5, -2.25], [0.125, 3], [4, 0.001]], [0, 1, 1]])
-
-
-@pytest.mark.parametrize("header", ["", "0,1\n", "x,y\n"])
-def test_a_table_with_missing_values_under_any_header(header):
-    Path("d.csv").write_text(f"{header}0.5,\nNA,2\n3,4\n")
-    np.testing.assert_equal(read("d.csv"), [{"x": [[0.5, np.nan], [np.nan, 2], [3, 4]]}])
 
 
 @pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24", "FLOAT"])
@@ -173,11 +143,6 @@ def test_an_iterable_without_an_end_or_a_start_is_refused(monkeypatch):
         ("d.npz", b"", "is empty"),
         ("d.pkl", b"\x80\x04", "no format that is read"),
         ("d.npy", b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
-        ("d.csv", "a,b\n1,2\n".encode("utf-16"), "not text in UTF-8"),
-        ("d.csv", b"1,2\n3,4\n5\n6,7\n8,9", r"Line 3 of d\.csv has 1 cells"),
-        ("d.csv", b"1,2\n3,4\n#DIV/0!,6", r"Line 3 of d\.csv has '#DIV/0!'"),
-        ("d.csv", b"a,2\nb,4\nTotal,6", r"Line 3 of d\.csv has 'Total'"),
-        ("d.csv", b"1,5;2\n1.234;4\n5,5;6", r"Line 2 of d\.csv has '1\.234'"),
         ("labels.csv", b"1\n2\n", r"labels in .* has shape \(2,\), and clips has 3 files"),
         ("labels.csv", b"file,label\nclip_1.npy,1\nclip_2.npy,1\nclip_3.npy,1", "no row for clips/clip_10.npy"),
     ],

@@ -1,0 +1,1 @@
+"""Tables, in text or in Parquet."""
