@@ -164,8 +164,19 @@ class _Builder:
     def _called(self, call: Call) -> Any:
         call.arguments, call.state = self.build(call.arguments), self.build(call.state)
         if call.function is torch._utils._rebuild_tensor_v2:
-            flat, offset, shape, strides, requires_grad, *_ = call.arguments
-            return torch.as_strided(flat, shape, strides, offset).detach().requires_grad_(requires_grad)
+            return _tensor(*call.arguments)
         if call.function is torch._utils._rebuild_parameter:
             return torch.nn.Parameter(*call.arguments[:2])
         return call
+
+
+def _tensor(
+    flat: Any, offset: int, shape: Any, strides: Any, requires_grad: bool, hooks: object, bits: Any = None
+) -> Any:
+    """A view such as `z.conj().imag` is saved as the numbers of `z`, with `bits` that say what is still to be done."""
+    tensor = torch.as_strided(flat, shape, strides, offset)
+    if bits and bits.get("conj"):
+        tensor = tensor.conj().resolve_conj()
+    if bits and bits.get("neg"):
+        tensor = tensor.neg()
+    return tensor.detach().requires_grad_(requires_grad)

@@ -69,3 +69,14 @@ def test_a_tensor_that_is_larger_than_its_storage_is_refused(tmp_path, torch_loa
             cut.writestr(name, whole.read(name)[: 8 if name.endswith("data/0") else None])
     with pytest.raises(UsageError, match="truncated or damaged"):
         read_model(str(tmp_path / "m.pt"))
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_view_keeps_its_sign_and_its_conjugation(tmp_path, torch_load, zipped):
+    number = torch.tensor([1 + 2j])
+    saved = {"plain": number, "conjugate": number.conj(), "negative": number.clone().conj().imag}
+    saved["trained"] = torch.nn.Parameter(saved["negative"])
+    torch.save(saved, tmp_path / "m.pt", _use_new_zipfile_serialization=zipped)
+    held = load_safely(tmp_path / "m.pt")
+    values = {name: tensor.detach().numpy().item() for name, tensor in held.items()}
+    assert values == {"plain": 1 + 2j, "conjugate": 1 - 2j, "negative": -2, "trained": -2}
