@@ -40,7 +40,10 @@ def open_program(spec: object, settings: Settings, inference: bool = True) -> Si
     if not (python := find_interpreter(settings.interpreter).for_worker(spec)):
         require(file.format.needs, f"{spec} cannot run here")
     if not settings.trust and file.format.runs_code(file.path):
-        raise Unloadable(f"Loading {spec} can run code from the file. Where you trust it, compare it with --trust.")
+        raise Unloadable(
+            f"Loading {spec} can run code from the file, or read files that it names. "
+            "Where you trust it, compare it with --trust."
+        )
     opener = (settings.trust and file.format.open_trusted) or file.format.open
     environment = SHARING_THE_GPU if file.format.gpu else _ENVIRONMENT
     options = {"opener": opener, "path": file.path, "part": file.part, "label": spec}

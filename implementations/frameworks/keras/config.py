@@ -105,7 +105,7 @@ def entry_for(group: str, direction: str, listed: Sequence[LayerConfig]) -> Laye
 
 
 def holds_code(node: object) -> bool:
-    """Whether loading this config would run code from it, or import a module that it names.
+    """Whether loading this config would run code from it, or import a module or read a file that it names.
 
     Keras's safe mode decides too, but only Keras 3's covers HDF5 files and operators.
     """
@@ -118,4 +118,7 @@ def holds_code(node: object) -> bool:
         package == "builtins" and node.get("class_name") == "function"
     )
     names_code = any(node.get(key, _SLICING) != _SLICING for key in _NAMING_CODE)
-    return foreign or names_code or node.get("class_name") in _WITH_CODE or any(map(holds_code, node.values()))
+    names_file = isinstance(node.get("vocabulary"), str)  # a lookup layer takes a path in place of its words
+    if foreign or names_code or names_file or node.get("class_name") in _WITH_CODE:
+        return True
+    return any(map(holds_code, node.values()))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from trained import GROUP
 
-from rnnparity.harness import compare
+from rnnparity.harness import UsageError, compare
 from rnnparity.implementations.frameworks.keras.config import holds_code
 
 pytestmark = [GROUP, pytest.mark.filterwarnings("ignore")]
@@ -23,6 +23,8 @@ pytestmark = [GROUP, pytest.mark.filterwarnings("ignore")]
         ("InstanceMethod", {"attr_name": "save"}, True),
         ("ClassMethod", {"cls_symbol": "RaggedTensor", "method_name": "from_tensor"}, True),
         ("TensorFlowOpLayer", {"node_def": {"op": "WriteFile"}}, True),
+        ("StringLookup", {"vocabulary": "words.txt"}, True),
+        ("StringLookup", {"vocabulary": ["words.txt"]}, False),
         ("LSTM", {"activation": "tanh"}, False),
     ],
 )
@@ -65,3 +67,18 @@ def test_keras_s_safe_mode_decides_too():
     result = compare("m.h5", "m.h5", cases=10)
     assert "--trust" in str(result) and not result, result.partial
     assert compare("m.h5", "m.h5", data=np.array([[5, 7, 5]]), trust=True, cases=10).headline == "equivalent"
+
+
+@pytest.mark.parametrize("suffix", [".h5", ".keras"])
+@pytest.mark.thorough
+def test_keras_2_reads_a_vocabulary_from_a_path_only_with_trust(suffix):
+    import tf_keras
+
+    Path("words.txt").write_text("5\n7\n")
+    ids = tf_keras.Input((None,), dtype="int64")
+    found = tf_keras.layers.IntegerLookup(vocabulary=str(Path("words.txt").resolve()))(ids)
+    tf_keras.Model(ids, tf_keras.layers.GRU(4)(tf_keras.layers.Embedding(3, 2)(found))).save(path := f"m{suffix}")
+    data = np.array([[5, 7, 5]])
+    with pytest.raises(UsageError, match=r"or read files that it names.* --trust"):
+        compare(path, path, data=data, cases=10)
+    assert compare(path, path, data=data, trust=True, cases=10).headline == "equivalent"
