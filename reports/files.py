@@ -96,6 +96,19 @@ def write_whole(path: Path, content: str | bytes) -> None:
         draft.write_bytes(data)
 
 
+def remove_earlier(path: Path) -> None:
+    """Remove what an earlier run wrote, which would pass for the result of this one, and say so."""
+    if _is_stream(path) or not path.is_file():
+        return
+    try:
+        path.resolve().unlink()
+        said = f"Removed {path}, which was from an earlier run. This run stopped before it had anything to report."
+    except OSError as error:
+        said = f"{path} is from an earlier run, and cannot be removed: {error.strerror}."
+    with contextlib.suppress(OSError):  # the terminal may have been closed
+        print(said, file=sys.stderr)
+
+
 def write_out(text: str) -> None:
     """To standard output. A reader that has left, as `head` does, changes no verdict."""
     try:

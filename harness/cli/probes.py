@@ -56,8 +56,7 @@ def check(
     from ...reports.outputs import ReportFiles
     from ...reports.terminal import comparison_lines
     from ..commands.probes.answers import check_probes
+    from .waiting import wait_for
 
     files = ReportFiles(json, html, junit)
-    with progress_bar() as progress:
-        result = check_probes(folder, allow or [], progress)
-    files.finish(result, comparison_lines(result))
+    files.finish(*wait_for(lambda progress, _: check_probes(folder, allow or [], progress), files, comparison_lines))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeVar
 
+from ...reports.files import remove_earlier
 from ...reports.outputs import ReportFiles
 from ...reports.terminal import Line, show
 from ..examining.examination import Progress
@@ -35,5 +36,8 @@ def wait_for(
     except KeyboardInterrupt:
         if (known := so_far.record()) is not None:
             files.deliver(known, left_of(known))
+        else:
+            for path in filter(None, (files.json, files.html, files.junit)):
+                remove_earlier(path)
         raise
     return record, left_of(record)

@@ -119,3 +119,19 @@ def test_an_interrupted_training_keeps_the_stages_that_ran():
     states = {stage.name: stage.state for stage in known.stages}
     assert (states["forward"], states["loss"], states["update"]) == ("same", "differs", "not compared")
     assert known.verdict == "different" and "was interrupted" in str(known)
+
+
+def test_a_run_that_is_interrupted_early_leaves_no_report_of_the_run_before():
+    Path("slow.py").write_text("import pathlib, time\npathlib.Path('stuck').touch()\ntime.sleep(600)\n")
+    reports = {"--json": "r.json", "--html": "r.html", "--junit": "r.xml"}
+    command = [COMMAND, "compare", "slow.py:lstm"]
+    for option, name in reports.items():
+        Path(name).write_text("equivalent")
+        command += [option, name]
+    child = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    wait_for(Path("stuck").exists)
+    child.send_signal(signal.SIGINT)
+    said = child.communicate(timeout=60)[1]
+    assert child.returncode == 130 and "Traceback" not in said
+    for name in reports.values():
+        assert not Path(name).exists() and f"Removed {name}" in said
