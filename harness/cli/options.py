@@ -29,7 +29,7 @@ Data = Annotated[
     Option(
         "--data",
         metavar="[NAME=]F",
-        help="Your examples: .npz, .npy, .pt, .safetensors, .h5, .csv, .wav or a folder. Repeat it for several inputs.",
+        help="Your examples: .npz, .npy, .pt, .safetensors, .h5, .csv, .parquet, .wav or a folder. Repeat it for more.",
     ),
 ]
 Bind = Annotated[

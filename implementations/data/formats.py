@@ -128,7 +128,11 @@ def _open_hdf5(path: Path) -> Part:
             return np.asarray(file[name][index])
 
     def add(name: str, item: Any) -> None:
-        if not isinstance(item, h5py.Dataset) or item.shape is None:
+        if not isinstance(item, h5py.Dataset):
+            return
+        if item.external or item.is_virtual:
+            raise _in_another_file(path, name)
+        if item.shape is None:
             return
         if h5py.check_string_dtype(item.dtype) and item.size <= _MOST_TEXTS:
             stored = Stored.of(np.array(item.asstr(errors="replace")[()], str))
@@ -136,9 +140,27 @@ def _open_hdf5(path: Path) -> Part:
             stored = Stored(item.shape, item.dtype, functools.partial(take, name))
         arrays[name.replace("/", ".")] = stored
 
+    def leads_outside(name: str, link: Any) -> str | None:
+        return name if isinstance(link, h5py.ExternalLink) else None
+
     with h5py.File(path, "r") as file:
+        if linked := file.visititems_links(leads_outside):
+            raise _in_another_file(path, linked)
         file.visititems(add)
     return Part(str(path), arrays)
+
+
+def _in_another_file(path: Path, name: str) -> UsageError:
+    return UsageError(
+        f"{path} keeps {name} in another file, and reading never follows one file to another. "
+        "Where you trust it, read the values with h5py and save them in one file."
+    )
+
+
+def _open_parquet(path: Path) -> Part:
+    from .tables.parquet import open_parquet
+
+    return open_parquet(path)
 
 
 def _open_sound(path: Path) -> Part:
@@ -184,6 +206,7 @@ FORMATS = (
     DataFormat(_open_safetensors, (".safetensors",)),
     DataFormat(_open_hdf5, (".h5", ".hdf5")),
     DataFormat(open_table, (".csv", ".tsv"), "tables"),
+    DataFormat(_open_parquet, (".parquet", ".pq"), "tables"),
     DataFormat(_open_sound, (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aiff", ".aif"), "sounds"),
     DataFormat(_open_onnx_tensor, (".pb",), extra="onnx"),
 )

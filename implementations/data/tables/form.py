@@ -43,8 +43,10 @@ def form_of(path: Path) -> Form:
         _check_no_header_is_short(path, above, width)
         notes = _notes_on_counting_row(path, sample[start:])
         header = Row(0, [])
+        if above and width > 1:  # empty rows below a title only set it apart
+            above += [Row(line, []) for line in range(above[-1].line + 1, sample[start].line)]
     last_line_above = max(row.line for row in (header, *above))
-    skipped = sorted(row.line for row in above + comments if row.line <= last_line_above and row.line != header.line)
+    skipped = sorted({row.line for row in above + comments if row.line <= last_line_above} - {header.line})
     titles = tuple(cell.strip() for cell in header.cells)
     return Form(path, separator, width, numeric, titles, last_line_above, tuple(skipped), notes)
 
@@ -166,7 +168,7 @@ def _header(above: list[Row], comments: list[Row], width: int, separator: str) -
 
 
 def _check_no_header_is_short(path: Path, above: list[Row], width: int) -> None:
-    if above and len(above[-1].cells) == width - 1:
+    if above and len(above[-1].cells) == width - 1 and all(above[-1].cells):
         raise UsageError(
             f"Line {above[-1].line} of {path} has {width - 1} titles, and the rows have {width} cells. Give each "
             "column a title, or remove that line. If a comma is the decimal mark, save the table with decimal points."

@@ -3,6 +3,7 @@
 import itertools
 from pathlib import Path
 
+import h5py
 import numpy as np
 import onnx
 import pytest
@@ -152,3 +153,29 @@ def test_a_bad_file_is_named_with_its_fault(name, content, words):
     Path(name).write_bytes(content)
     with pytest.raises(UsageError, match=words):
         read(["clips", name])
+
+
+def external_storage(file):
+    file.create_dataset("x", X.shape, X.dtype, external=[("other.bin", 0, X.nbytes)])
+
+
+def virtual_dataset(file):
+    layout = h5py.VirtualLayout(X.shape, X.dtype)
+    layout[:] = h5py.VirtualSource("gone.h5", "x", X.shape)
+    file.create_virtual_dataset("x", layout)
+
+
+def external_link(file):
+    file["x"] = h5py.ExternalLink("other.h5", "x")
+
+
+@pytest.mark.parametrize("add_x", [external_storage, virtual_dataset, external_link])
+def test_hdf5_data_that_lies_in_another_file_is_refused(add_x):
+    X.tofile("other.bin")
+    with h5py.File("other.h5", "w") as other:
+        other["x"] = X
+    with h5py.File("d.h5", "w") as file:
+        file["labels"] = LABELS
+        add_x(file)
+    with pytest.raises(UsageError, match=r"d\.h5 keeps x in another file"):
+        open_data("d.h5")

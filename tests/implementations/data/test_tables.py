@@ -66,6 +66,11 @@ def test_missing_values_keep_their_place_under_any_header(header):
     np.testing.assert_equal(x, [[NAN, NAN], [0.5, NAN], [NAN, 2], [NAN, NAN], [NAN, 4]])
 
 
+@pytest.mark.parametrize("above", ["Run 7,,\n,,\n", "sep=,\n"])
+def test_a_title_may_stand_above_a_table_without_a_header(above):
+    np.testing.assert_equal(opened(f"{above}1,2,3\n4,5,6\n7,8,9\n").numbers("x"), [[1, 2, 3], [4, 5, 6], [7, 8, 9]])
+
+
 def test_a_first_row_with_only_its_id_is_a_row():
     np.testing.assert_equal(opened("id,a,b\np,,\nq,1,2\nr,3,4\n").numbers("x"), [[NAN, NAN], [1, 2], [3, 4]])
 
