@@ -9,6 +9,8 @@ from ...cases.dtypes import UNIT_ROUNDOFF, Array
 # The largest error of one rounding. For int8 it is a share of the tensor's largest value.
 STEPS = UNIT_ROUNDOFF | {"int8": 2.0**-8, "tf32": 2.0**-11}
 HALF_TYPES = ("float16", "bfloat16")
+# Such weights count as int8, the coarsest type that has an envelope. This note follows the name of their side.
+FOUR_BITS = "has weights of four bits, which round more coarsely than is ever allowed, so a gap may be only that"
 SHAKE = 2.0**-14
 _LONGEST_SUM = 1024
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from ....cases.problem import Outputs
 from ...layers.tensors import Found, first_sentence
+from ...programs.precision import FOUR_BITS
 from ...programs.program import Description, Program, Tap, TensorSpec, Unloadable
 from ...programs.python import call, parameters
 from ...programs.trees import Inputs, as_array, as_outputs, dotted, flattened, mapped, nodes
@@ -96,6 +97,7 @@ class KerasProgram(Program):
         layers, weights = self._layers, self._model.weights
         halves = {str(layer.compute_dtype) for layer in layers} & {"float16", "bfloat16"}
         quantised = any("int8" in str(weight.dtype) for weight in weights)
+        has_four_bits = any(getattr(layer, "quantization_mode", None) == "int4" for layer in layers)
         recurrent = [layer for layer in layers if live.is_loop(layer)]
         others = [one for one in layers if one is not self._model and type(one).__name__ != "InputLayer"]
         # `convert` starts its layers from zeros, which nobody could train.
@@ -117,6 +119,7 @@ class KerasProgram(Program):
             padding_value=next(iter(padding), None),
             weight_bytes=sum(4 * int(np.prod(weight.shape)) for weight in weights),
             has_gradients=not quantised and not self._stateful,
+            notes=(FOUR_BITS,) if has_four_bits else (),
             converted=starts == {"Zeros"} and len(others) == len(recurrent),
         )
 

@@ -19,6 +19,7 @@ from ..record import Source
 
 _ACTIVATIONS = {0: "identity", 1: "relu", 4: "tanh"}
 _DTYPES = {0: "float32", 1: "float16", 2: "int32", 3: "uint8", 4: "int64", 6: "bool", 7: "int16", 9: "int8"}
+_FOUR_BITS = (17, 20)  # INT4 and UINT4
 _LSTM_INPUTS = 17  # four matrices for x and four for h, three peepholes, four biases, a projection and its bias
 
 
@@ -57,6 +58,9 @@ class Graphs:
         if data is None or not len(data) or dtype is None or tensor.sparsity:
             return None
         return np.frombuffer(data, dtype).reshape(() if tensor.shape is None else tensor.shape)
+
+    def has_four_bits(self) -> bool:
+        return any(tensor.type in _FOUR_BITS for graph in self.model.subgraphs for tensor in graph.tensors)
 
     def constants(self) -> Iterator[Array]:
         tensors = {tensor.buffer: tensor for graph in self.model.subgraphs for tensor in graph.tensors}

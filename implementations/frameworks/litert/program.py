@@ -11,6 +11,7 @@ import numpy as np
 from ....cases.dtypes import Array
 from ....cases.errors import Unavailable
 from ....cases.problem import Outputs
+from ...programs.precision import FOUR_BITS
 from ...programs.program import Description, Program, Tap, TapKind, TensorSpec
 from ...programs.trees import Inputs, as_outputs
 from .file import Graphs, modules
@@ -110,6 +111,10 @@ class LiteProgram(Program):
                 if (scale := _scale(detail))[0]:
                     kind = np.dtype(detail["dtype"]).name
                     notes.append(f"{verb} {name} as {kind}, which stands for {scale[0]:.6g} × (value − {scale[1]})")
+        has_quantised_ends = bool(notes)
+        has_bytes = any(weight.dtype == np.int8 and weight.ndim > 1 for weight in weights)
+        if has_four_bits := self._graphs.has_four_bits():
+            notes.append(FOUR_BITS)
         return Description(
             tuple(_spec(name, detail, vocabularies.get(detail["index"], 0)) for name, detail in self._inputs.items()),
             tuple(_spec(name, detail) for name, detail in self._outputs.items()),
@@ -118,8 +123,8 @@ class LiteProgram(Program):
             ordered=False,
             entry_points=tuple(self._entry_points),
             holds_state=self._holds_state,
-            precision="int8" if notes or any(w.dtype == np.int8 and w.ndim > 1 for w in weights) else "",
-            calibrated="QUANTIZE" in self._kinds or bool(notes),
+            precision="int8" if has_quantised_ends or has_bytes or has_four_bits else "",
+            calibrated="QUANTIZE" in self._kinds or has_quantised_ends,
             tables=tuple(set(vocabularies.values())),
             bidirectional=any(kind.startswith(("REVERSE", "BIDIRECTIONAL")) for kind in self._kinds),
             weight_bytes=sum(w.nbytes for w in weights if w.dtype == np.float32),

@@ -11,11 +11,12 @@ from onnx import helper, numpy_helper
 
 from ....cases.problem import Outputs
 from ...layers.tensors import Found
+from ...programs.precision import FOUR_BITS
 from ...programs.program import Description, Program, Tap, TensorSpec
 from ...programs.trees import Inputs, as_outputs
 from ...weights.record import WeightedLayer
 from .file import read_proto, written_by_convert
-from .quantisation import HALVES, precision_of, with_unsigned_weights
+from .quantisation import HALVES, has_four_bits, precision_of, with_unsigned_weights
 from .tensors import graphs, load_whole, stored
 from .weights import weighted_layers
 
@@ -75,6 +76,9 @@ class OnnxProgram(Program):
         nodes = [node for inner in graphs(graph) for node in inner.node]
         lookups = [tensors[node.input[0]] for node in nodes if node.op_type == "Gather" and node.input[0] in tensors]
         batch_first = [node for node in nodes if node.op_type in _RECURRENT and _attribute(node, "layout")]
+        notes = [_LAYOUT.format(node.name or node.op_type) for node in batch_first]
+        if has_four_bits(self._model):
+            notes.append(FOUR_BITS)
         return Description(
             tuple(_spec(v, vocabularies.get(v.name, 0)) for v in graph.input if v.name not in tensors),
             tuple(map(_spec, graph.output)),
@@ -87,7 +91,7 @@ class OnnxProgram(Program):
             weight_bytes=sum(4 * int(np.prod(t.dims)) for t in tensors.values() if t.data_type in _FLOATS),
             converted=written_by_convert(self._model),
             one_layer=_is_one_layer(self._model.graph),
-            notes=tuple(_LAYOUT.format(node.name or node.op_type) for node in batch_first),
+            notes=tuple(notes),
         )
 
     def _values(self, inputs: Inputs) -> dict[str, Any]:

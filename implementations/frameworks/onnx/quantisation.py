@@ -22,11 +22,26 @@ _ON_BYTES = {
     "QGemm": ((3, 5),),
     "DequantizeLinear": ((0, 2),),
 }
-_QUANTISED = (*_ON_BYTES, "QuantizeLinear", "DynamicQuantizeLinear", "MatMulNBits")
+# These keep their weights packed into bytes. Each weight has four bits, unless the attribute `bits` says otherwise.
+_ON_BLOCKS = ("MatMulNBits", "MatMulBnb4", "GatherBlockQuantized")
+_FOUR_BITS = (21, 22, 23)  # UINT4, INT4 and FLOAT4E2M1; older versions of onnx lack the last name
+_QUANTISED = (*_ON_BYTES, "QuantizeLinear", "DynamicQuantizeLinear", *_ON_BLOCKS)
 
 
 def _nodes(model: Any) -> list[Any]:
     return [node for graph in graphs(model.graph) for node in graph.node]
+
+
+def _takes_four_bits(node: Any) -> bool:
+    if node.op_type not in _ON_BLOCKS:
+        return False
+    return all(attribute.i <= 4 for attribute in node.attribute if attribute.name == "bits")
+
+
+def has_four_bits(model: Any) -> bool:
+    if any(tensor.data_type in _FOUR_BITS for _, tensor in stored(model)):
+        return True
+    return any(map(_takes_four_bits, _nodes(model)))
 
 
 def precision_of(model: Any) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ....cases.problem import Outputs
+from ...programs.precision import FOUR_BITS
 from ...programs.program import Description, Program, Tap, TensorSpec
 from ...programs.trees import Inputs
 
@@ -20,6 +21,7 @@ import openvino  # noqa: E402
 ABOUT = {"device": "cpu", "openvino": openvino.get_version().partition("-")[0]}
 _SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
 _RECURRENT = ("LSTMSequence", "GRUSequence", "RNNSequence", "LSTMCell", "GRUCell", "RNNCell", "TensorIterator", "Loop")
+_FOUR_BITS = {"i4", "u4", "nf4", "f4e2m1"}
 _HALVES = {"f16": "float16", "bf16": "bfloat16"}
 
 
@@ -75,13 +77,16 @@ class OpenVinoProgram(Program):
         tables = [one.get_partial_shape() for one in lookups if one.get_element_type().is_real()]
         default = openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
         note = f"ran in float32; on this CPU, OpenVINO computes in {_HALVES.get(default)} unless it is told otherwise"
+        notes = [note] if default in _HALVES else []
+        if types & _FOUR_BITS:
+            notes.append(FOUR_BITS)
         return Description(
             inputs,
             tuple(map(_spec, model.outputs, range(len(model.outputs)))),
             exported=True,
             limits={name: (int(least), int(most)) for name, (least, most) in bounded.items()},
             holds_state=bool(self._request.query_state()),
-            precision="int8" if types & {"i8", "u8"} else "",
+            precision="int8" if types & {"i8", "u8", *_FOUR_BITS} else "",
             calibrated=any(node.get_type_name() == "FakeQuantize" for node in nodes),
             tables=tuple(t[0].get_length() for t in tables if t.is_static and len(t) == 2),
             bidirectional=any(
@@ -90,7 +95,7 @@ class OpenVinoProgram(Program):
                 if n.get_type_name() in _RECURRENT[:3]
             ),
             weight_bytes=sum(weight.nbytes for weight in floats),
-            notes=(note,) if default in _HALVES else (),
+            notes=tuple(notes),
         )
 
     def run(self, inputs: Inputs) -> Outputs:

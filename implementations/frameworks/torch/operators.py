@@ -28,18 +28,25 @@ class NarrowTypes(OperatorMode):
     def __init__(self, device: Any) -> None:
         super().__init__()
         self.narrowest, self._device = "", device
+        self.has_four_bits = False
 
     def __torch_dispatch__(self, operator: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
         result = operator(*args, **(kwargs or {}))
         setting = TF32_SETTINGS.get(operator.overloadpacket.__name__)
         for tensor in filter(torch.is_tensor, () if operator.is_view else tree_leaves(result)):
-            if operator.namespace == "quantized" or tensor.is_quantized:
+            self.has_four_bits |= _takes_four_bits(operator)
+            if self.has_four_bits or operator.namespace == "quantized" or tensor.is_quantized:
                 self.narrowest = "int8"
             elif tensor.dtype in _NARROW and self.narrowest in ("", "tf32", "float16"):
                 self.narrowest = _NARROW[tensor.dtype]
             elif tensor.dtype == torch.float32 and setting and torch_may_use_tf32(self._device, setting):
                 self.narrowest = self.narrowest or "tf32"
         return result
+
+
+def _takes_four_bits(operator: Any) -> bool:
+    name = operator.overloadpacket.__name__
+    return "int4" in name or "4bit" in name
 
 
 def _widened(value: Any) -> Any:

@@ -14,6 +14,7 @@ from ....cases.dtypes import Array
 from ....cases.problem import Outputs
 from ...adapter import load
 from ...layers.tensors import Found
+from ...programs.precision import FOUR_BITS
 from ...programs.program import Description, Program, Tap
 from ...programs.python import PythonProgram
 from ...programs.trees import Inputs, as_array, flattened, mapped
@@ -46,6 +47,7 @@ class TorchProgram(PythonProgram):
         self._dtype = first.dtype if is_module and first is not None else None
         self._lent: dict[str, Any] = {}
         self._narrow = ""  # the narrowest type that its operators were seen to use
+        self._has_four_bits = False
 
     def settled(self, inputs: Inputs) -> Program:
         self._place(inputs)
@@ -53,6 +55,7 @@ class TorchProgram(PythonProgram):
             with self.fresh(), NarrowTypes(self._device) as watched:
                 self.run(inputs)
             self._narrow = watched.narrowest
+            self._has_four_bits = watched.has_four_bits
         except Exception:  # compiled code may refuse to be watched
             if not self._narrow and torch_may_use_tf32(self._device, "matmul", "conv", "rnn"):
                 self._narrow = "tf32"
@@ -80,6 +83,9 @@ class TorchProgram(PythonProgram):
         is_random = any(part.training and _acts_in_training(part) for part in parts)
         widths = [getattr(part, name) for part in parts for name in _WIDTHS if hasattr(part, name)]
         widths += [size for weight in weights if weight.ndim > 1 for size in weight.shape[::-1]]
+        notes = [FOUR_BITS] if self._has_four_bits else []
+        if is_random and self.inference:
+            notes.append("is in training mode; it was run after eval(), and put back")
         return Description(
             self.inputs,
             framework="torch",
@@ -90,7 +96,7 @@ class TorchProgram(PythonProgram):
             bidirectional=any(getattr(part, "bidirectional", False) for part in parts),
             weight_bytes=sum(weight.numel() * weight.element_size() for weight in weights),
             has_gradients=not quantised,
-            notes=("is in training mode; it was run after eval(), and put back",) * (is_random and self.inference),
+            notes=tuple(notes),
         )
 
     def _tensors(self) -> dict[str, Any]:
