@@ -14,6 +14,7 @@ from ...cases.problem import Outputs, Problem
 from ..adapter import Misbehaved, load
 from ..frameworks.calling import Called, Caller
 from ..frameworks.holder import Holder
+from ..layers.tensors import natural
 from ..registry import ARRAYS
 from .code import Code
 from .usage import Usage
@@ -61,7 +62,8 @@ class Call:
         cotangents = self.problem.cotangents and self._own_cotangents(self.problem.cotangents)
         found, gradients = self.through(self._steps if self.usage.is_step else self._sequence, cotangents)
         outputs = {name: self._canonical_state(found[name]) for name in "hc" if name in found}
-        if steps := [array for name, array in found.items() if name.startswith("y/")]:
+        # By their numbers, since JAX returns them sorted as text.
+        if steps := [found[name] for name in sorted(found, key=natural) if name.startswith("y/")]:
             outputs["y"] = np.stack([self._canonical_state(step)[0] for step in steps])
         elif "y" in found:
             outputs["y"] = arranged(found["y"], self._y_axes, "TBI")

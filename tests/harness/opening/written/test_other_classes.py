@@ -167,3 +167,8 @@ def test_tf1_s_stack_of_unlike_cells_live_and_in_a_checkpoint(tmp_path):
     result = assert_equivalent(path, stack, assume=["forget-bias=0.5"], cases=10)
     assert [section.cell for section in result.sections] == ["lstm", "gru"]
     assert [cause.id for cause in compare(path, stack, cases=10).causes] == ["forget-bias"]
+
+
+def test_the_steps_of_a_jax_cell_stay_in_order_past_the_tenth():
+    """JAX sorts the keys of what it differentiates, and as text 10 comes before 2."""
+    assert_equivalent(in_equinox(0.0), cases=10, pin=SMALL | {"steps": 12})
