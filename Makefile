@@ -89,7 +89,7 @@ test-oldest:
 	test -x build/oldest/bin/python || $(PYTHON_OLDEST) -m venv build/oldest
 	build/oldest/bin/pip install --quiet uv
 	$(IN_OLDEST) --requirement tests/oldest.txt pytest pytest-xdist
-	$(IN_OLDEST) --editable '.[torch,tensorflow,jax,onnx,hypothesis]'
+	$(IN_OLDEST) --editable '.[torch,tensorflow,jax,onnx,data,hypothesis]'
 	build/oldest/bin/python -m pytest -n 2 --dist loadgroup -m oldest tests/test_oldest.py
 
 # An environment on top of .venv, since ExecuTorch brings much that nothing else needs.

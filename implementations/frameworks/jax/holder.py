@@ -1,5 +1,6 @@
 """A Flax or Equinox module of the user's, with other parameters."""
 
+import inspect
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -45,7 +46,8 @@ class _Tree(Holder):
 
 
 def leaf_name(path: Any) -> str:
-    return ".".join(str(key).strip("[]'.") for key in path).removeprefix("params.").removesuffix(".value")
+    name = ".".join(str(key).strip("[]'.") for key in path)
+    return name.removeprefix("params.").removesuffix(".value").removesuffix(".raw_value")
 
 
 def is_parameter(leaf: Any) -> bool:
@@ -69,7 +71,16 @@ class Nnx(_Tree):
         return parameters
 
     def _joined(self, tree: Any) -> Any:
-        return self._nnx.merge(self._graph, tree, self._rest, copy=True)
+        return merged_copy(self._graph, tree, self._rest)
+
+
+def merged_copy(graph: Any, *states: Any) -> Any:
+    """Join the parts of an NNX module into one that shares no variable with them."""
+    nnx = sys.modules["flax.nnx"]
+    if "copy" in inspect.signature(nnx.merge).parameters:
+        return nnx.merge(graph, *states, copy=True)
+    # Flax before 0.11.2 has no such option. Its variables are nodes of the tree, so mapping makes new ones.
+    return nnx.merge(graph, *jax.tree.map(lambda leaf: leaf, states))
 
 
 class Linen(_Tree):

@@ -13,7 +13,7 @@ from ...programs.program import Unloadable
 from ..record import is_instance
 from . import recognition
 from .closures import only_model_in, with_other_value
-from .holder import is_parameter, leaf_name
+from .holder import is_parameter, leaf_name, merged_copy
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _nnx(module: Any, inference: bool) -> JaxModel:
     nnx = sys.modules["flax.nnx"]
 
     def build(tree: Any) -> Any:
-        return nnx.merge(*tree, copy=True)
+        return merged_copy(*tree)
 
     def after(called: Any) -> Any:
         return nnx.split(getattr(called, "__self__", called))
