@@ -10,6 +10,7 @@ from msgspec import structs
 
 from ....cases.errors import Unavailable, UsageError
 from ....implementations.conventions.catalogue import CAUSES, is_allowed
+from ....implementations.data.reading import open_data
 from ....implementations.weights.listing import side_by_side
 from ....reports.result import FORMAT, Cause, SideInfo, Verdict, number, worst
 from ....reports.training import StageResult, TensorPair, Training
@@ -65,11 +66,12 @@ def examine(
 ) -> Examined:
     if not isinstance(steps, int) or not 1 <= steps <= MOST_STEPS:
         raise UsageError(f"steps={steps!r} is out of range: use a whole number from 1 to {MOST_STEPS:,}.")
-    given = None
+    given, notes_on_data = None, list[str]()
     if settings.data is not None:
         if script_words(a) and script_words(b):
             raise UsageError("Two scripts bring their own data. Leave out --data; or, to score them on it, use impact.")
-        given = batches_of(settings.data)
+        data = open_data(settings.data)
+        given, notes_on_data = batches_of(data), list(data.notes)
     progress("starting both sides", 0, 0)
     original, port = open_learners((a, b), settings, steps, given, opened)
     pair = in_the_best_order(Pair(original, port, steps, settings))
@@ -86,6 +88,7 @@ def examine(
         outcomes["loss"].findings.remove(finding)
         outcomes["loss"].evidence = "the same, once it is given logits"
         outcomes["forward"].findings.append(finding)
+    outcomes["data"].notes.extend(notes_on_data)
     losses, tensors = _figures(pair)
     record = structs.replace(_record(pair, outcomes), losses=losses, tensors=tensors)
     return Examined(record, pair, [finding for _, finding in _ranked(outcomes)])

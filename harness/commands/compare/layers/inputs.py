@@ -20,7 +20,7 @@ from .....implementations.reference import evaluate
 
 
 def read_inputs(path: Path, batch_major: bool, padding: str | None) -> tuple[UserInputs, list[str]]:
-    """The data, and the names of the arrays that mean nothing here."""
+    """The data, and notes on what was left out of it."""
     data = open_data(path)
     names = by_meaning(data.arrays) if len(data.arrays) > 1 else {"x": next(iter(data.arrays))}
     if "x" not in names:
@@ -49,7 +49,10 @@ def read_inputs(path: Path, batch_major: bool, padding: str | None) -> tuple[Use
     for name, array in (states | {"x": x}).items():
         if not np.isfinite(array).all():
             raise UsageError(f"{name} in {path} holds NaN or infinity, on which no two runtimes agree. Remove them.")
-    return UserInputs(x, lengths, **states), [name for name in data.arrays if name not in used]
+    notes = list(data.notes)
+    if ignored := [name for name in data.arrays if name not in used]:
+        notes.append(f"Ignored in {path}: {', '.join(ignored)}. Only x, lengths, h0 and c0 are read.")
+    return UserInputs(x, lengths, **states), notes
 
 
 def distributed(data: UserInputs, layers: Sequence[Layer], path: Path) -> dict[Layer, UserInputs]:

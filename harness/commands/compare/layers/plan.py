@@ -165,7 +165,7 @@ def _between_models(
 def _with_inputs(
     planned: dict[Stack, CellTrial], path: Path, model: Model, sides: list[Side], settings: Settings, notes: list[str]
 ) -> Sequence[Trial]:
-    given, ignored = read_inputs(path, settings.layout == "batch-major", settings.padding)
+    given, notes_on_inputs = read_inputs(path, settings.layout == "batch-major", settings.padding)
     compared = [layer for stack in planned for layer in stack]
     fed = distributed(given, model.layers if set(compared) <= set(model.layers) else compared, path)
     trials = []
@@ -178,8 +178,7 @@ def _with_inputs(
         return [one for trial in trials for one in trial.first]
     if without := [trial.name for trial in trials if not trial.first]:
         notes.append(f"x in {path} does not reach {', '.join(without)}, which ran on generated inputs.")
-    if ignored:
-        notes.append(f"Ignored in {path}: {', '.join(ignored)}. Only x, lengths, h0 and c0 are read.")
+    notes.extend(notes_on_inputs)
     return trials
 
 

@@ -61,7 +61,7 @@ def price_scripts(
     names = [side.name for side in examined.record.sides]
     kept = [job.variant for job in scored_jobs[::seeds]]
     runs = [_run(variant, names, own, values, scored.runs[0].metric) for variant, own in zip(kept, values)]
-    notes = [scored.reading, data.use([*inputs, labels[0]]), *_troubles(jobs, names)]
+    notes = [scored.reading, data.use([*inputs, labels[0]]), *data.notes, *_troubles(jobs, names)]
     undone = {cause for variant in chosen for cause in variant.undone}
     if left := [cause.id for cause in examined.record.causes if cause.id not in undone]:
         notes.append(f"Not undone, since that needs a change to the script: {listed(left, len(left))}.")

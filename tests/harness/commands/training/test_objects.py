@@ -111,3 +111,11 @@ def test_flax_and_optax(library):
     dropout, clipping, settings = compare_training(in_torch(), port, **options).causes
     assert (dropout.id, dropout.value, clipping.id, clipping.value) == ("dropout", 0.3, "gradient-clipping", 1)
     assert "b1=0.9" in settings.fix and "weight_decay=0" in settings.fix
+
+
+def test_what_was_left_out_of_the_data_is_said(tmp_path):
+    (tmp_path / "data").mkdir()
+    for name, array in DATA.items():
+        np.save(tmp_path / f"data/{name}.npy", array)
+    (tmp_path / "data/more.pkl").touch()
+    assert "more.pkl" in str(compare_training(in_torch(), in_torch(), data=tmp_path / "data", steps=2))

@@ -128,3 +128,9 @@ def test_an_inputs_file_that_is_none(tmp_path):
     (tmp_path / "in.npz").write_text("1,2,3\n")
     with pytest.raises(UsageError, match="is no npz file"):
         compare(onnx_model(), inputs="in.npz")
+
+
+def test_what_was_left_out_of_the_inputs_is_said():
+    path = saved("m.pt", layer := torch_layer())
+    np.savetxt("in.csv", np.random.RandomState(0).randn(4, layer.input_size), delimiter=",", footer="checked")
+    assert "Not read in in.csv: line 5." in compare(path, path, inputs="in.csv", cases=10).notes
