@@ -22,7 +22,7 @@ def examples(tmp_path):
     return {"cwd": tmp_path, "env": os.environ | {"PATH": path}, "capture_output": True, "text": True}
 
 
-@pytest.mark.parametrize("page", sorted(DOCS.glob("guides/*.md")), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*sorted(DOCS.glob("guides/*.md")), DOCS / "data.md"], ids=lambda page: page.name)
 def test_a_guide_s_commands_exit_and_print_as_it_says(page, examples):
     steps = re.findall(r"```sh\n([^`]*)```\n(?:```text\n([^`]*)```)?", page.read_text())
     assert steps
