@@ -121,6 +121,8 @@ def _open_safetensors(path: Path) -> Part:
 def _open_hdf5(path: Path) -> Part:
     import h5py
 
+    from ..frameworks.keras.file import first_in_another_file
+
     arrays = {}
 
     def take(name: str, index: Index) -> Array:
@@ -128,11 +130,7 @@ def _open_hdf5(path: Path) -> Part:
             return np.asarray(file[name][index])
 
     def add(name: str, item: Any) -> None:
-        if not isinstance(item, h5py.Dataset):
-            return
-        if item.external or item.is_virtual:
-            raise _in_another_file(path, name)
-        if item.shape is None:
+        if not isinstance(item, h5py.Dataset) or item.shape is None:
             return
         if h5py.check_string_dtype(item.dtype) and item.size <= _MOST_TEXTS:
             stored = Stored.of(np.array(item.asstr(errors="replace")[()], str))
@@ -140,21 +138,14 @@ def _open_hdf5(path: Path) -> Part:
             stored = Stored(item.shape, item.dtype, functools.partial(take, name))
         arrays[name.replace("/", ".")] = stored
 
-    def leads_outside(name: str, link: Any) -> str | None:
-        return name if isinstance(link, h5py.ExternalLink) else None
-
     with h5py.File(path, "r") as file:
-        if linked := file.visititems_links(leads_outside):
-            raise _in_another_file(path, linked)
+        if outside := first_in_another_file(file):
+            raise UsageError(
+                f"{path} keeps {outside} in another file, and reading never follows one file to another. "
+                "Where you trust it, read the values with h5py and save them in one file."
+            )
         file.visititems(add)
     return Part(str(path), arrays)
-
-
-def _in_another_file(path: Path, name: str) -> UsageError:
-    return UsageError(
-        f"{path} keeps {name} in another file, and reading never follows one file to another. "
-        "Where you trust it, read the values with h5py and save them in one file."
-    )
 
 
 def _open_parquet(path: Path) -> Part:

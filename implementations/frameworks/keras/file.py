@@ -47,16 +47,43 @@ def open_keras(source: Source) -> Contents:
     path, opened = source.path, source.opened
     version, config = read_config(path)
     listed = list(entries(config)) if config else []
+    contents = _contents(_weight_files(path, opened), Header(version, listed), opened)
     if h5py.is_hdf5(path):
-        return _contents([path], Header(version, listed), opened)
+        return contents
+    return replace(contents, tensors=in_config_order(contents.tensors, listed))
+
+
+def _weight_files(path: Path, opened: ExitStack) -> list[Path]:
+    """Find the model's HDF5 files. Those of an archive are unpacked, and last until `opened` is closed."""
+    if h5py.is_hdf5(path):
+        return [path]
     if not path.is_dir():
         zipped, path = opened.enter_context(zipfile.ZipFile(path)), Path(opened.enter_context(TemporaryDirectory()))
         # HDF5 seeks back and forth, and each backward seek in a zip member reads it again from its start.
         zipped.extractall(path, [name for name in zipped.namelist() if ".weights." in name])
     index = path / "model.weights.json"
-    files = _shards(index) if index.exists() else [index.with_suffix(".h5")]
-    contents = _contents(files, Header(version, listed), opened)
-    return replace(contents, tensors=in_config_order(contents.tensors, listed))
+    return _shards(index) if index.exists() else [index.with_suffix(".h5")]
+
+
+def tensor_in_another_file(path: Path) -> str:
+    """Name a tensor that the model's weights only point to. Return nothing if they hold all their tensors."""
+    with ExitStack() as opened:
+        for weights in filter(h5py.is_hdf5, _weight_files(path, opened)):
+            if name := first_in_another_file(opened.enter_context(h5py.File(weights, "r"))):
+                return name
+    return ""
+
+
+def first_in_another_file(file: Any) -> str:
+    """Name the first item of an open HDF5 file that is a link to another file, or keeps its values in one."""
+
+    def linked(name: str, link: Any) -> str | None:
+        return name if isinstance(link, h5py.ExternalLink) else None
+
+    def stored_outside(name: str, item: Any) -> str | None:
+        return name if isinstance(item, h5py.Dataset) and (item.external or item.is_virtual) else None
+
+    return file.visititems_links(linked) or file.visititems(stored_outside) or ""
 
 
 def in_config_order(tensors: Mapping[str, Any], listed: Sequence[LayerConfig]) -> dict[str, Any]:

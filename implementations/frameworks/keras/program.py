@@ -235,6 +235,8 @@ def _filled(structure: Any, tensors: Mapping[int, Any]) -> Any:
 def open_file(path: Path, part: str, trust: bool = False) -> Program:
     try:
         return KerasProgram(load_model(path, trust))
+    except Unloadable:
+        raise
     except (ValueError, TypeError) as error:
         if not trust and re.search("safe_mode|unsafe", str(error)):
             raise Unloadable(

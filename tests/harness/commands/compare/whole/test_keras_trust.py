@@ -1,6 +1,7 @@
 """Without --trust, a Keras file runs none of its own code."""
 
 import json
+import zipfile
 from pathlib import Path
 
 import h5py
@@ -10,6 +11,8 @@ from trained import GROUP
 
 from rnnparity.harness import UsageError, compare
 from rnnparity.implementations.frameworks.keras.config import holds_code
+from rnnparity.implementations.frameworks.keras.loader import load_model
+from rnnparity.implementations.programs.program import Unloadable
 
 pytestmark = [GROUP, pytest.mark.filterwarnings("ignore")]
 
@@ -82,3 +85,20 @@ def test_keras_2_reads_a_vocabulary_from_a_path_only_with_trust(suffix):
     with pytest.raises(UsageError, match=r"or read files that it names.* --trust"):
         compare(path, path, data=data, cases=10)
     assert compare(path, path, data=data, trust=True, cases=10).headline == "equivalent"
+
+
+@pytest.mark.parametrize("suffix", [".h5", ".keras"])
+@pytest.mark.parametrize("is_link", [False, True])
+def test_weights_in_another_file_are_refused_before_keras_can_follow_them(suffix, is_link):
+    """Older versions of Keras do not look."""
+    with h5py.File("m.h5", "w") as file:
+        if is_link:
+            file["kernel"] = h5py.ExternalLink("other.h5", "kernel")
+        else:
+            file.create_dataset("kernel", (2,), "float32", external=[("other.bin", 0, 8)])
+    with zipfile.ZipFile("m.keras", "w") as archive:
+        archive.write("m.h5", "model.weights.h5")
+        archive.writestr("config.json", "{}")
+        archive.writestr("metadata.json", "{}")
+    with pytest.raises(Unloadable, match="keeps the tensor 'kernel' in another file"):
+        load_model(Path(f"m{suffix}"), trust=False)
