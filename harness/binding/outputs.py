@@ -41,6 +41,11 @@ def _stem(name: str) -> str:
     return _DECORATION.sub("", key(name))
 
 
+def named_alike(given: str, returned: str) -> bool:
+    """As the input `h0` and the output `hn` are."""
+    return _stem(given) == _stem(returned) != ""
+
+
 def find_state(candidates: Outputs, outputs: Outputs, told: list[tuple[str, str]]) -> dict[str, str]:
     """For each input that is fed back, its output. An output that fits an input is state: by name, or else by order."""
     found = {given: returned for returned, given in told if returned in outputs and given in candidates}
@@ -56,7 +61,7 @@ def find_state(candidates: Outputs, outputs: Outputs, told: list[tuple[str, str]
         return [name for name in fits if name not in found.values()]
 
     for given in candidates:
-        if named := [name for name in fitting(given) if _stem(name) == _stem(given) != ""]:
+        if named := [name for name in fitting(given) if named_alike(given, name)]:
             found[given] = named[0]
     for given in reversed(sorted(candidates, key=named_as_state)):  # noqa: C413 - equal ones from the last too
         # Only a bare cell returns nothing but state.

@@ -11,7 +11,7 @@ from ...implementations.programs.calling import Calling, Reading
 from ...implementations.programs.program import Description
 from .arrangement import Arrangement
 from .first_call import Sizes
-from .outputs import Output, find_state, output_axes, pair_outputs
+from .outputs import Output, find_state, named_alike, output_axes, pair_outputs
 from .told import IGNORED, Told
 
 States = list[dict[str, str]]  # for each side: the output that each of its state inputs is fed from
@@ -36,12 +36,37 @@ def states_of(arrangement: Arrangement, sizes: Sizes, told: Told) -> States:
             if may_be or feed.name in named:
                 candidates[feed.name] = feed.placed(problem.values[feed.source])
         found.append(find_state(candidates, arrangement.outputs(side, *sizes), told.state))
+    if len(found) == 2 and not told.state:
+        found = _fed_back_alike(arrangement, sizes, found)
     for returned, given in told.state:
         if not any(own.get(given) == returned for own in found):
             names = [", ".join(names_of(arrangement, side, sizes)) for side in range(len(found))]
             listed = "; ".join(f"{side.label} has {own}" for side, own in zip(arrangement.sides, names))
             raise UsageError(f"--state {returned}={given} is no output and further input of one side: {listed}.")
     return found
+
+
+def _fed_back_alike(arrangement: Arrangement, sizes: Sizes, found: States) -> States:
+    """Two sides with the same inputs and outputs, place by place, must not be wired by two different guesses.
+
+    A side whose names tell keeps its own wiring, since it may well return its states in another order.
+    """
+    outputs = [arrangement.outputs(side, *sizes) for side in (0, 1)]
+    shapes = [[array.shape for array in returned.values()] for returned in outputs]
+    is_by_place = all(side.description.ordered for side in arrangement.sides)
+    is_told = [any(named_alike(*pair) for pair in wiring.items()) for wiring in found]
+    if (
+        shapes[0] != shapes[1]
+        or not is_by_place
+        or all(is_told)
+        or any(None in slot.specs for slot in arrangement.slots)
+    ):
+        return found
+    lead = max((0, 1), key=lambda side: (is_told[side], len(found[side])))
+    inputs = {slot.present[lead].name: slot.present[1 - lead].name for slot in arrangement.slots}
+    partners = dict(zip(outputs[lead], outputs[1 - lead]))
+    mirrored = {inputs[given]: partners[returned] for given, returned in found[lead].items()}
+    return [mirrored, found[1]] if lead else [found[0], mirrored]
 
 
 def names_of(arrangement: Arrangement, side: int, sizes: Sizes) -> list[str]:

@@ -10,7 +10,7 @@ from ...reports.words import counted
 from ..explaining.models import symptoms
 from ..explaining.models.weights import WeightFindings
 from ..judging.ledger import SAME, WEIGHTS, question
-from ..judging.verdict import reclassified, with_causes, with_rows
+from ..judging.verdict import reclassified, with_allowed, with_causes, with_rows
 from ..running.models.controls import repeats_itself, samples
 from ..running.models.trial import ModelTrial
 from ..running.tally import Tally
@@ -31,8 +31,7 @@ def with_weights(section: Section, findings: WeightFindings, allow: Sequence[str
     causes = [cause for cause in findings.causes if cause.id not in known]
     if not all(is_allowed(cause.id, tuple(allow)) for cause in causes):
         return with_causes(section, causes, WEIGHTS)
-    rows = [Row(check=WEIGHTS, status="excused", reason=f"{cause.id} is allowed") for cause in causes]
-    return with_rows(structs.replace(section, allowed=[*section.allowed, *causes]), *rows)
+    return with_allowed(section, causes, WEIGHTS)
 
 
 def why_chance_decides(trial: ModelTrial, tally: Tally) -> str:

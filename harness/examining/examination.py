@@ -13,13 +13,12 @@ from ...cases.case import GIVEN, MODEL, Case
 from ...cases.generator import MIN_CASES, edge_cases
 from ...implementations.conventions.behaviour import SATURATION
 from ...implementations.conventions.catalogue import is_allowed
-from ...reports.result import Cause, Row, Section
+from ...reports.result import Cause, Section
 from ..explaining.causes import with_accepted
 from ..explaining.models.weights import compare_weights
 from ..explaining.shrink import smallest_failure
-from ..judging.ledger import CAUSE
 from ..judging.outcome import Outcome
-from ..judging.verdict import with_causes, with_rows
+from ..judging.verdict import with_allowed, with_causes, with_rows
 from ..running.calls import outcomes
 from ..running.cells.controls import resolution_of
 from ..running.cells.trial import CellTrial
@@ -208,7 +207,7 @@ def _conclude(tally: Tally, job: _Job) -> Section:
     if not tally.has_looked_further and (further := further_cases(trial, control, tally.agreeing, job.settings.seed)):
         _look_further(tally, further, job)
         again = _conclude(tally, job)
-        return structs.replace(again, allowed=[*allowed, *again.allowed])
+        return with_allowed(again, allowed)
     excuses = [f"{row.reason}." for row in control.rows if row.status == "excused"]
     section = structs.replace(section, resolution=control.resolution, notes=[*section.notes, *excuses])
     return with_rows(section, *control.rows)
@@ -238,7 +237,6 @@ def _described(tally: Tally, diagnosis: Diagnosis, allowed: list[Cause], job: _J
     section = structs.replace(
         showing.counted(tally),
         departs=trial.departing(tally.departs),
-        allowed=[*allowed, *trial.allowed],
         confirmed_on=diagnosis.confirmed_on if causes else 0,
         unexplained=unexplained,
         smallest_case=showing.example(trial, smallest) if smallest else None,
@@ -251,8 +249,7 @@ def _described(tally: Tally, diagnosis: Diagnosis, allowed: list[Cause], job: _J
         declared=[cause.id for cause in notes.declared(trial)],
         edges=edges,
     )
-    excuses = [Row(check=CAUSE, status="excused", reason=f"{cause.id} is allowed") for cause in allowed]
-    section = with_rows(with_causes(section, causes), *excuses)
+    section = with_allowed(with_causes(section, causes), [*allowed, *trial.allowed])
     if trial.doubt and unexplained:
         return structs.replace(section, notes=[f"{trial.doubt}.", *section.notes])
     if section.verdict in ("different", "error"):

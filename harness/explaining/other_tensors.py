@@ -12,8 +12,10 @@ from ...implementations.loading.reading import split_selection
 from ...implementations.weights.by_value import Match, Mismatch, ValueComparison, compare_by_value
 from ...implementations.weights.likeness import close
 from ...implementations.weights.lost import lost_tensors
-from ...reports.result import Cause, Section, Verdict
+from ...reports.result import Cause, Section
 from ...reports.words import counted
+from ..judging.ledger import WEIGHTS, question
+from ..judging.verdict import with_allowed, with_causes, with_rows
 from ..settings import Settings
 from .causes import plain_cause
 
@@ -83,18 +85,18 @@ def compare_other_tensors(a: Model, b: Model, allow: tuple[str, ...]) -> OtherTe
         if same:
             notes.insert(0, f"Outside the recurrent layers, {counted(same, 'tensor')} matched by value.")
         return OtherTensors((), tuple(notes))
-    verdict: Verdict = "different" if causes else "inconclusive"
     section = Section(
         name=NAME,
         cell="",
         dtype=next(iter(b.outside.values())).dtype.name,
-        verdict="equivalent" if allowed else verdict,
-        causes=[] if allowed else causes,
-        allowed=causes if allowed else [],
-        notes=doubts,
+        verdict="inconclusive",
         weights_matched=same,
         weights_differed=len(found.different) + len(untransposed) + len(lost_in_a.certain + lost_in_b.certain),
     )
+    if allowed:
+        section = with_allowed(section, causes, WEIGHTS)
+    else:
+        section = with_rows(with_causes(section, causes, WEIGHTS), *(question(doubt, WEIGHTS) for doubt in doubts))
     return OtherTensors((section,), tuple(notes))
 
 

@@ -61,6 +61,11 @@ def with_causes(section: Section, causes: Sequence[Cause], check: str = CAUSE) -
     return with_rows(structs.replace(section, causes=[*section.causes, *causes]), *rows)
 
 
+def with_allowed(section: Section, causes: Sequence[Cause], check: str = CAUSE) -> Section:
+    rows = [Row(check=check, status="excused", reason=f"{cause.id} is allowed") for cause in causes]
+    return with_rows(structs.replace(section, allowed=[*section.allowed, *causes]), *rows)
+
+
 def reclassified(section: Section, status: RowStatus, reason: str) -> Section:
     """The section with every difference and failure given another status, for the reason that is named."""
     rows = []

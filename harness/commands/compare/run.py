@@ -97,6 +97,6 @@ def _summed_up(plan: Plan, sections: list[Section], settings: Settings) -> Compa
     result = structs.replace(
         result, scope=plan.scope, partial=plan.partial, fell_back=plan.fell_back, binding=list(plan.binding)
     )
-    if result.equivalent and plan.doubt:
+    if plan.doubt and (result.equivalent or plan.scope == "whole"):
         return with_open_row(result, question(plan.doubt))
     return result

@@ -38,7 +38,6 @@ class WeightFindings:
     causes: list[Cause]  # empty if nothing differs for certain
     matched: int  # tensors of A that have their values in B
     unpaired: int  # tensors of A, other than trivial constants, that have no counterpart
-    only_recurrent: bool = False  # all that differs lies in recurrent layers, whose own comparison would name it again
 
 
 def compare_weights(trial: ModelTrial) -> WeightFindings | None:
@@ -71,9 +70,11 @@ def compare_weights(trial: ModelTrial) -> WeightFindings | None:
 
     cause = _cause(trial, blamed, b)
     roles = [_recurrent_role(mismatch, layers) for mismatch in blamed]
-    if all(map(_may_be_a_convention, blamed, roles)):
+    # Beside a narrow side the layers are compared anyway, and would name the same fault again.
+    is_narrow = any(trial.precision_of(side) for side in (0, 1))
+    if all(map(_may_be_a_convention, blamed, roles)) or (is_narrow and all(roles)):
         cause = structs.replace(cause, value=IN_LAYERS)
-    return WeightFindings([cause], len(matched), unpaired, only_recurrent=all(roles))
+    return WeightFindings([cause], len(matched), unpaired)
 
 
 def _weighted_layers(trial: ModelTrial, side: int) -> tuple[WeightedLayer, ...]:

@@ -12,11 +12,12 @@ from onnx import helper, numpy_helper
 
 from ....cases.problem import Outputs
 from ...layers.tensors import Found
+from ...programs.precision import FOUR_BITS
 from ...programs.program import Description, Program, Tap, TensorSpec
 from ...programs.trees import Inputs, as_outputs
 from ...weights.record import WeightedLayer
 from .file import read_proto, written_by_convert
-from .quantisation import HALVES, precision_of, with_unsigned_weights
+from .quantisation import HALVES, has_four_bits, precision_of, with_unsigned_weights
 from .tensors import graphs, load_whole, stored
 from .weights import weighted_layers
 
@@ -93,6 +94,9 @@ class OnnxProgram(Program):
         lookups = [tensors[node.input[0]] for node in nodes if node.op_type == "Gather" and node.input[0] in tensors]
         batch_first = [node for node in nodes if node.op_type in _RECURRENT and _attribute(node, "layout")]
         inputs = [_spec(value, vocabularies.get(value.name, 0)) for value in graph.input if value.name not in tensors]
+        notes = [_LAYOUT.format(node.name or node.op_type) for node in batch_first]
+        if has_four_bits(self._model):
+            notes.append(FOUR_BITS)
         return Description(
             tuple(replace(spec, bounds=_bounds(graph, spec.name, tensors)) for spec in inputs),
             tuple(map(_spec, graph.output)),
@@ -105,7 +109,7 @@ class OnnxProgram(Program):
             weight_bytes=sum(4 * int(np.prod(t.dims)) for t in tensors.values() if t.data_type in _FLOATS),
             converted=written_by_convert(self._model),
             one_layer=_is_one_layer(self._model.graph),
-            notes=tuple(_LAYOUT.format(node.name or node.op_type) for node in batch_first),
+            notes=tuple(notes),
         )
 
     def _values(self, inputs: Inputs) -> dict[str, Any]:

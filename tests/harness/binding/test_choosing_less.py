@@ -157,3 +157,19 @@ def test_a_quantised_input_is_given_only_values_that_it_can_hold():
     exported(nn.Sequential(nn.Linear(3, 8), nn.Tanh(), nn.Linear(8, 4)).eval(), "float.onnx")
     quantize_static("float.onnx", "int8.onnx", Reader(), reduce_range=True)
     assert compare("float.onnx", "int8.onnx", allow=["reduced-precision"], cases=10)
+
+
+def test_a_cell_and_its_export_without_names_are_fed_back_alike():
+    class Cell(nn.Module):
+        def __init__(self):
+            super().__init__()
+            torch.manual_seed(0)
+            self.mix = nn.Linear(12, 4)
+
+        def forward(self, x, parent_h, sibling_state):
+            mixed = self.mix(torch.cat([x, parent_h, sibling_state], 1))
+            return mixed.sigmoid(), mixed.tanh()
+
+    inputs = tuple(torch.rand(3, 4, 4))
+    torch.onnx.export(Cell().eval(), inputs, "m.onnx", dynamo=False)
+    assert compare(Cell(), "m.onnx", data=inputs, cases=10)
