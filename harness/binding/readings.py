@@ -55,12 +55,8 @@ def _fed_back_alike(arrangement: Arrangement, sizes: Sizes, found: States) -> St
     shapes = [[array.shape for array in returned.values()] for returned in outputs]
     is_by_place = all(side.description.ordered for side in arrangement.sides)
     is_told = [any(named_alike(*pair) for pair in wiring.items()) for wiring in found]
-    if (
-        shapes[0] != shapes[1]
-        or not is_by_place
-        or all(is_told)
-        or any(None in slot.specs for slot in arrangement.slots)
-    ):
+    has_same_inputs = all(None not in slot.specs for slot in arrangement.slots)
+    if shapes[0] != shapes[1] or not (is_by_place and has_same_inputs) or all(is_told):
         return found
     lead = max((0, 1), key=lambda side: (is_told[side], len(found[side])))
     inputs = {slot.present[lead].name: slot.present[1 - lead].name for slot in arrangement.slots}

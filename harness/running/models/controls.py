@@ -18,7 +18,7 @@ from ...judging.diff import HUGE
 from ...judging.ledger import CHANGED, question
 from ...judging.models.sight import Sight
 from ...judging.outcome import Outcome
-from ..calls import judge
+from .calls import run_model
 from .properties import EXPERIMENTS, against_itself, holds, reseeded
 from .trial import ModelTrial
 
@@ -191,7 +191,7 @@ class _Planter:
             changed = replace(changed, experiment="earlier-steps")
         noisy = 0 if trial.judged.noisy == self.side else None
         pair = replace(trial, sides=(trial.sides[self.side],) * 2, callings=(calling, changed), whose=None)
-        return judge(pair.judging(noisy=noisy, misordered={}, same_weights=True), case)
+        return run_model(pair.judging(noisy=noisy, misordered={}, same_weights=True), case)
 
 
 def rounded_up(share: float) -> float:

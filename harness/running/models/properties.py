@@ -7,7 +7,7 @@ from ....cases.case import MODEL, Case
 from ....cases.models.inputs import STEPS
 from ....implementations.programs.calling import Experiment
 from ...judging.models.evidence import Judged
-from ..calls import judge, outcomes
+from .calls import run_model
 from .trial import ModelTrial
 
 _WHOSE: dict[Experiment, tuple[str, str]] = {
@@ -68,9 +68,10 @@ def without_padding(trial: ModelTrial, side: int) -> ModelTrial:
 def holds(trial: ModelTrial, cases: Iterable[Case] = EXPERIMENTS) -> bool | None:
     """Whether a few cases agree; nothing if none could be judged."""
     statuses = set()
-    for outcome in outcomes((trial, trial.space.fit(case)) for case in cases):
+    for case in cases:
+        outcome = run_model(trial, trial.space.fit(case))
         # An earlier experiment may have fed a runtime nonsense, and OpenVINO then gets one more call wrong.
-        statuses.add(judge(trial, outcome.case).status if outcome.status == "differed" else outcome.status)
+        statuses.add(run_model(trial, outcome.case).status if outcome.status == "differed" else outcome.status)
         if "differed" in statuses:
             return False
     return True if "agreed" in statuses else None
