@@ -59,7 +59,7 @@ def reservations(tally: Tally, settings: Settings) -> Iterator[Row]:
     if has_too_few_cases(rows):
         yield question("Too few cases count. Try a wider dtype, more --cases, or fewer steps (--pin steps=8).")
     elif has_too_little_data(rows):
-        yield question("Too little of your data was judged: rounding or NaN decides its outputs.")
+        yield question("Too little of your data was judged: its outputs are empty or NaN, or rounding decides them.")
     if not trial.explains:
         return
     if trial.doubt:
