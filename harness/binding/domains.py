@@ -24,7 +24,7 @@ def described(
     one = ModelInput(slot.name, "values", shapes[slot.name])
     sample = slot.data if slot.data is not None else example.values.get(slot.name)
     kind = slot.kind if sample is None or slot.kind != "f" or sample.dtype.kind not in "iub" else sample.dtype.kind
-    if slot.data is not None and (slot.kind in "ib" or slot.vocabulary) and (slot.data.astype(float) % 1).any():
+    if slot.data is not None and slot.kind in "ib" and (slot.data.astype(float) % 1).any():
         raise UsageError(f"The data for {slot.name} holds fractions, and the model takes whole numbers. Check it.")
     whole = kind in "iub" or bool(slot.vocabulary)
     vocabulary = slot.vocabulary or (_vocabulary(slot, example, tables) if whole and told != "lengths" else 0)

@@ -26,12 +26,16 @@ class Pairing:
 def states_of(arrangement: Arrangement, sizes: Sizes, told: Told) -> States:
     """The main input is always data: a denoiser's output fits that too."""
     found, named = [], [given for _, given in told.state] + [n for n, role in told.roles.items() if role == "state"]
+    slots = {one.name: slot for one, slot in zip(arrangement.recipe.inputs, arrangement.slots)}
     for side, calling in enumerate(arrangement.callings):
         problem = arrangement.problem(side, *sizes)
         inputs, candidates = {one.name: one for one in problem.inputs}, {}
         for feed in calling.feeds[1:]:
             one = inputs[feed.source]
-            has_steps = one.axes.time is not None and (not arrangement.fixed_steps(side) or feed.order is not None)
+            # In a frame of a fixed size, an axis of a state may only happen to be as long as the steps.
+            takers = [k for k, spec in enumerate(slots[one.name].specs) if spec]
+            is_frame = all(map(arrangement.fixed_steps, takers)) and feed.order is None
+            has_steps = one.axes.time is not None and not is_frame
             may_be = one.role in ("values", "constant") and not has_steps and feed.name not in told.roles
             if may_be or feed.name in named:
                 candidates[feed.name] = feed.placed(problem.values[feed.source])

@@ -97,6 +97,12 @@ def _listed(side: Description) -> list[TensorSpec]:
     return list(side.inputs) if side.ordered else sorted(side.inputs, key=lambda spec: natural(spec.name))
 
 
+def _has_made_up_names(side: Description) -> bool:
+    """Without `input_names`, torch's exporter names an input after some variable, so its `x` may be any input."""
+    names = [spec.name for spec in side.inputs]
+    return side.exported and any(name.startswith("onnx::") or name.rpartition(".")[0] in names for name in names)
+
+
 def pair_inputs(sides: Sequence[Description], told: list[tuple[str, str]]) -> list[Slot]:
     """In the order of A's inputs; those that only B has come last."""
     if len(sides) == 1:
@@ -112,6 +118,8 @@ def pair_inputs(sides: Sequence[Description], told: list[tuple[str, str]]) -> li
                 left_in_b.remove(b)
 
     take(lambda a, b: (a.name, b.name) in told, by_order=False)
+    if _has_made_up_names(sides[1]) and len(left_in_b) == sum(not spec.optional for spec in left_in_a):
+        take(lambda a, b: not a.optional)
     take(same_name, by_order=False)
     take(same_last_key, by_order=False)
     take(both_tell_of_padding, by_order=False)

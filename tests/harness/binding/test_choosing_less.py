@@ -173,3 +173,40 @@ def test_a_cell_and_its_export_without_names_are_fed_back_alike():
     inputs = tuple(torch.rand(3, 4, 4))
     torch.onnx.export(Cell().eval(), inputs, "m.onnx", dynamo=False)
     assert compare(Cell(), "m.onnx", data=inputs, cases=10)
+
+
+class _Positionwise(nn.Module):
+    """A cell that works on every place of its input alike."""
+
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.w, self.u = nn.Linear(4, 4), nn.Linear(4, 4)
+
+    def forward(self, x, hidden):
+        return self.w(x.relu()).tanh() + self.u(hidden)
+
+
+def test_an_input_with_free_steps_is_no_state_beside_an_export_of_fixed_size():
+    inputs = tuple(torch.rand(2, 4, 4, 4))
+    torch.onnx.export(_Positionwise().eval(), inputs, "m.onnx", input_names=["x", "hidden"], dynamo=False)
+    assert compare(_Positionwise(), "m.onnx", data=inputs, cases=10)
+
+
+def test_names_that_the_exporter_made_up_pair_nothing():
+    inputs = tuple(torch.rand(2, 4, 4, 4))
+    torch.onnx.export(_Positionwise().eval(), inputs, "m.onnx", input_names=["x.1", "x"], dynamo=False)
+    assert compare(_Positionwise(), "m.onnx", data=inputs, cases=10)
+
+
+def test_ids_that_the_model_makes_of_fractions_are_taken():
+    class Bucketed(Net):
+        def __init__(self):
+            super().__init__()
+            self.table = nn.Embedding(9, 3)
+
+        def forward(self, x):
+            return super().forward(self.table(x.long()))
+
+    inputs = {"x": 9 * torch.rand(4, 6)}
+    assert compare(Bucketed(), exported(Bucketed().eval(), "m.onnx", inputs), data=inputs, cases=10)
