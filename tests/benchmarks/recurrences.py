@@ -46,7 +46,7 @@ def measure(loop, form, data, dtype, cases, seed):
             trial = trial.judging(precision=name)  # as --allow reduced-precision does
         for outcome in outcomes((trial, case) for case in trial.generated(cases, seed)):
             assert outcome.status != "faulted", outcome.failures
-            if outcome.status in ("undefined", "refused"):
+            if outcome.status in ("undefined", "refused", "not finite"):
                 continue
             counts.update(["cases", outcome.status])
             if outcome.status == "differed":

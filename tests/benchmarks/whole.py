@@ -107,7 +107,7 @@ def measure(name, spec, cases, seed):
     with open_program(spec, settings) as export:
         for outcome in judged(entry.model, export, settings, cases):
             assert outcome.status != "faulted", (name, outcome.failures)
-            if outcome.status in ("undefined", "refused"):
+            if outcome.status in ("undefined", "refused", "not finite"):
                 continue
             counts.update(["cases", outcome.status])
             pairs = [(outcome.got[key], outcome.wanted[key]) for key in outcome.gaps]
