@@ -67,6 +67,8 @@ SMALLEST_NUMBER = 1e-38
 NEAR_COLUMNS = 8
 # The same for the range of a column, which a unit that is always shut hardly shows.
 NEAR_RANGES = 64
+# Where the columns of an output cannot be told apart, the size of this share of them, the smallest, counts for all.
+SMALL_COLUMNS = 0.1
 # A value that is at least this large, and this many times larger than all others, fills a masked place.
 FILL = 1000
 # To find an output's range, the weights are divided by this and the inputs are multiplied by it.

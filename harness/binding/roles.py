@@ -190,6 +190,8 @@ def named_shapes(example: Example, groups: list[Group], layout: Layout, states: 
     named = set()
     for group in groups:
         role = next((roles[axis] for axis in group if axis in roles), "")
+        if role == BATCH and len(dict(group)) < len(group):
+            continue  # rows that must be as many as the places of another axis cannot be chosen freely
         named.add(role)
         # A free axis of size 1 is mostly one that broadcasts, unless the main input has it.
         counts = role or size_of(group, example.values) > 1 or layout.main.name in dict(group)

@@ -6,7 +6,7 @@ Each column has its own envelope, so a price beside a rate, or a class that is m
 import numpy as np
 
 from ....cases.dtypes import Array
-from ....cases.thresholds import FILL, NEAR_COLUMNS
+from ....cases.thresholds import FILL, NEAR_COLUMNS, SMALL_COLUMNS
 
 
 def magnitudes(array: Array) -> Array:
@@ -42,8 +42,15 @@ def typical(sizes: Array) -> float:
 
 
 def for_width(sizes: Array, width: int) -> Array:
-    """Sizes that were measured on another case. If the output has another width here, its columns are all alike."""
-    return sizes if len(sizes) == width else np.full(width, typical(sizes))
+    """Sizes that were measured on another case.
+
+    An output that is flattened has another width in each case, so its columns cannot be told apart. They all get
+    the size of the small ones, and a large value has its own.
+    """
+    if len(sizes) == width:
+        return sizes
+    present = among_peers(sizes[sizes > 0])
+    return np.full(width, np.quantile(present, SMALL_COLUMNS, method="lower") if present.size else 0.0)
 
 
 def among_peers(sizes: Array, factor: float = NEAR_COLUMNS, of_zeros: float = 1.0) -> Array:
@@ -56,18 +63,19 @@ def among_peers(sizes: Array, factor: float = NEAR_COLUMNS, of_zeros: float = 1.
     return np.where(sizes > 0, peers, min(typical(sizes), of_zeros))
 
 
-def spread(moves: list[Array]) -> Array | float:
+def spread(moves: list[Array], by_chance: bool = False) -> Array | float:
     """The root mean square of some moves of one output.
 
     A few moves say little about a single value. So each column has one scale, each step and row has one factor on
-    all those scales, and that factor never falls along the steps.
+    all those scales, and that factor never falls along the steps. If the moves come `by_chance`, a column that none
+    has touched was only spared, and gets a middling scale.
     """
     if not moves or not moves[0].size:
         return 0.0
     squares = np.mean(np.square(moves), axis=0)
     is_infinite = np.isinf(squares)
     squares = np.nan_to_num(squares, posinf=0)
-    scales = among_peers(np.sqrt(squares.mean(axis=(0, 1))), of_zeros=0.0) ** 2
+    scales = among_peers(np.sqrt(squares.mean(axis=(0, 1))), of_zeros=np.inf if by_chance else 0.0) ** 2
     factors = np.divide(squares, scales, out=np.zeros_like(squares), where=scales > 0)
     by_column = _never_falling(factors) * scales
     # A column that seldom moves has large factors, which must not raise the others above the largest move.

@@ -169,7 +169,9 @@ def _envelope(name: str, array: Array, other: Array, moves: _Moves, shaking: Sha
     """The envelope of one output, and where rounding decides its values. `other` is the other side's output."""
     sizes = _sizes(name, array, shaking)
     floor = _floor(name, sizes, shaking)
-    envelope = floor + np.fmax(_twins_scale(shaking) * spread(moves.twins), _FINE_SCALE * spread(moves.fine_twins))
+    envelope = floor + np.fmax(
+        _twins_scale(shaking) * spread(moves.twins, shaking.noisy), _FINE_SCALE * spread(moves.fine_twins)
+    )
     if shaking.precision == "int8":
         envelope = envelope + spread(moves.own)
     else:
@@ -184,7 +186,9 @@ def _envelope(name: str, array: Array, other: Array, moves: _Moves, shaking: Sha
         chaotic |= is_adrift & chaotic.any(axis=-1, keepdims=True)
     if chaotic.any():
         is_gone = _has_collapsed(other[chaotic], [(array + move)[chaotic] for move in moves.twins])
-        envelope = np.where(chaotic, floor if is_gone else np.fmax(envelope, widest), envelope)
+        # A chaotic state stays in its bounds. An exponent in a narrow type may be off by any factor.
+        bound = np.inf if shaking.precision else np.fmax(envelope, widest)
+        envelope = np.where(chaotic, floor if is_gone else bound, envelope)
     if shaking.precision == "int8" and moves.own and moves.twins:
         envelope = np.fmin(envelope, _on_average(np.abs(difference(array, other)), moves, floor))
     return envelope, chaotic

@@ -29,6 +29,7 @@ class Sight:
 
     def __init__(self) -> None:
         self.outputs: dict[str, Columns] = {}
+        self._sees_flattened = False
 
     def add(self, outcome: Outcome) -> None:
         assert outcome.expectation is not None
@@ -40,15 +41,21 @@ class Sight:
             if name not in self.outputs:
                 self.outputs[name] = Columns(values[-1, 0].copy(), np.zeros(width, bool), np.zeros(width, bool))
             columns = self.outputs[name]
-            if len(columns.example) != width or columns.seen.all():
+            envelope = outcome.expectation.envelopes[name]
+            if len(columns.example) != width:
+                # A flattened output has another width in each case, and its examples lie side by side.
+                moves = np.abs(difference(values, np.roll(values, 1, axis=-1)))
+                self._sees_flattened |= bool((moves > THRESHOLD * envelope).any())
+                continue
+            if columns.seen.all():
                 continue
             moves = np.abs(difference(values, columns.example))
             columns.varies |= (moves > VARIES * np.abs(columns.example, dtype=np.float64)).any(axis=(0, 1))
-            columns.seen |= (moves > THRESHOLD * outcome.expectation.envelopes[name]).any(axis=(0, 1))
+            columns.seen |= (moves > THRESHOLD * envelope).any(axis=(0, 1))
 
     @property
     def sees_anything(self) -> bool:
-        return any(columns.seen.any() for columns in self.outputs.values())
+        return self._sees_flattened or any(columns.seen.any() for columns in self.outputs.values())
 
     @property
     def blind_outputs(self) -> dict[str, Columns]:

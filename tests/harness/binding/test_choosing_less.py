@@ -210,3 +210,10 @@ def test_ids_that_the_model_makes_of_fractions_are_taken():
 
     inputs = {"x": 9 * torch.rand(4, 6)}
     assert compare(Bucketed(), exported(Bucketed().eval(), "m.onnx", inputs), data=inputs, cases=10)
+
+
+def test_rows_that_must_be_as_many_as_another_axis_keep_their_number():
+    def crossed(x):
+        return x * x[:, 0, 0][None, :, None] + x.transpose(1, 0, 2)
+
+    assert compare(crossed, lambda x: crossed(x), data=X[:4, :4], cases=10)

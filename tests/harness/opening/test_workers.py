@@ -99,8 +99,10 @@ def test_stopping_leaves_no_worker_and_no_partial_file(tmp_path, command, stop):
     child.send_signal(stop)
     assert "Traceback" not in child.communicate(timeout=60)[1] and child.returncode not in (0, 1)
     wait_for(lambda: is_gone(pid))
-    assert sorted(os.listdir()) == ["pid", "port.py", "r.json"]
-    if command == ["compare"] and stop != signal.SIGKILL:
-        assert json.loads(Path("r.json").read_text())["verdict"] == "inconclusive"
-    else:
+    if stop == signal.SIGKILL:
         assert Path("r.json").read_text() == "earlier"
+    elif command == ["compare"]:
+        assert json.loads(Path("r.json").read_text())["verdict"] == "inconclusive"
+    # A run that knows nothing yet removes the earlier report, which would pass for its own.
+    has_report = stop == signal.SIGKILL or command == ["compare"]
+    assert sorted(os.listdir()) == ["pid", "port.py", *["r.json"] * has_report]

@@ -235,3 +235,11 @@ def test_a_recurrence_along_an_axis_that_the_example_keeps_at_one_is_found_in_a_
     data = X[..., :1]
     assert compare(AlongTheLastAxis(), AlongTheLastAxis(), data=data, cases=10).resolution.share
     assert compare(AlongTheLastAxis(), Forgetful(), data=data, cases=10).verdict == "different"
+
+
+def test_a_small_column_of_a_flattened_output_is_judged_by_its_own_size():
+    def flattened(x, factor=1):
+        return (loop(x)[..., :3] * np.array([1e6, 1e6, 1e-6 * factor], x.dtype)).reshape(-1, 3)
+
+    assert compare(flattened, lambda x: flattened(x), data=X, cases=10)
+    assert compare(flattened, lambda x: flattened(x, 1.01), data=X, cases=10).verdict == "different"

@@ -145,7 +145,9 @@ def test_a_difference_that_no_case_shows_is_not_equivalence():
 
         return onnx_model(edit=edit)
 
-    assert compare(with_a_shut_unit(0.1), with_a_shut_unit(0.2), cases=10).verdict == "inconclusive"
+    result = compare(with_a_shut_unit(0.1), with_a_shut_unit(0.2), cases=10)
+    assert [cause.id for cause in result.causes] == ["different-weights"]
+    assert compare(with_a_shut_unit(0.1), with_a_shut_unit(0.2), cases=10, scope="layers").verdict == "inconclusive"
 
 
 def test_layers_are_paired_by_their_weights_and_the_rest_is_reported():
