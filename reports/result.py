@@ -13,6 +13,7 @@ Verdict: TypeAlias = Literal["equivalent", "different", "inconclusive", "error"]
 EXIT_CODES: dict[str, int] = {"equivalent": 0, "different": 1, "inconclusive": 3, "error": 3}
 FaultKind: TypeAlias = Literal["raised", "misbehaved", "misshapen", "crashed", "hung", "given-up", ""]
 RowStatus: TypeAlias = Literal["agreed", "differed", "failed", "unjudged", "excused", "open"]
+PlantedIn: TypeAlias = Literal["recurrent weights", "recurrent layers", "earlier steps", "columns"]
 Scope: TypeAlias = Literal["cell", "layers", "whole"]
 # Strict JSON has no NaN or infinity, so those are the strings "nan", "inf" and "-inf".
 Number: TypeAlias = float | str
@@ -172,7 +173,7 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
 class Resolution(msgspec.Struct, frozen=True, kw_only=True):
     """The smallest fault that was planted in the user's own model, and seen."""
 
-    planted_in: Literal["recurrent weights", "earlier steps", "columns"]
+    planted_in: PlantedIn
     share: float | None = None  # of each value; a column is planted with another example's value instead
 
 

@@ -13,6 +13,11 @@ FEATURES = {
     "state": "there is an initial state",
     "bias": "there are biases",
 }
+PLANTED_IN = {
+    "recurrent weights": "the recurrent weights",
+    "recurrent layers": "all the matrices of the recurrent layers",
+    "earlier steps": "the earlier steps of the input",
+}
 _UNPRINTABLE = ("Cc", "Cf", "Cs", "Cn", "Zl", "Zp")  # Unicode's categories
 
 
@@ -34,8 +39,7 @@ def resolved(resolution: Resolution) -> str:
     """What a pass would have caught."""
     if resolution.share is None:
         return "No recurrence shows in its outputs. Another example's value would have been seen in each column."
-    where = "the earlier steps of the input" if resolution.planted_in == "earlier steps" else "the recurrent weights"
-    return f"A change of {percent(resolution.share)} in {where} would have been seen."
+    return f"A change of {percent(resolution.share)} in {PLANTED_IN[resolution.planted_in]} would have been seen."
 
 
 def output(name: str) -> str:

@@ -128,7 +128,12 @@ def save_weights(path: Path, weights: Outputs) -> None:
 
 def _shaken(problem: ModelProblem, shake: Shake) -> ModelProblem:
     stream = np.random.default_rng((1, shake.seed))
-    moved = {one.name: shake(problem.values[one.name], stream) for one in problem.inputs if one.is_drawn}
+    moved = {}
+    for name in (one.name for one in problem.inputs if one.is_drawn):
+        array = problem.values[name]
+        # A whole number among the values is exact, and may mark padding.
+        is_exact = (array == np.rint(array)) & (not shake.offset)
+        moved[name] = np.where(is_exact, array, shake(array, stream))
     return replace(problem, values=problem.values | moved)
 
 

@@ -67,8 +67,8 @@ def spread(moves: list[Array], by_chance: bool = False) -> Array | float:
     """The root mean square of some moves of one output.
 
     A few moves say little about a single value. So each column has one scale, each step and row has one factor on
-    all those scales, and that factor never falls along the steps. If the moves come `by_chance`, a column that none
-    has touched was only spared, and gets a middling scale.
+    all those scales, and that factor never falls along the steps. If the moves come `by_chance`, a value that none
+    has touched was only spared, and gets at least a middling scale.
     """
     if not moves or not moves[0].size:
         return 0.0
@@ -80,6 +80,8 @@ def spread(moves: list[Array], by_chance: bool = False) -> Array | float:
     by_column = _never_falling(factors) * scales
     # A column that seldom moves has large factors, which must not raise the others above the largest move.
     pooled = np.minimum(by_column, _never_falling(squares))
+    if by_chance:
+        pooled = np.maximum(pooled, scales)
     return np.where(is_infinite, np.inf, np.sqrt(pooled))
 
 

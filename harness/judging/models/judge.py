@@ -199,6 +199,7 @@ def _shaking(evidence: Evidence, calls: list[Call]) -> Shaking:
         evidence.case.longest,
         terms.judged.precision,
         terms.judged.rounded_weights,
+        rows=evidence.case.batch,
         causal=terms.causal and not evidence.case.along,
         has_weights=terms.has_weights,
         has_values=terms.has_values,

@@ -28,6 +28,7 @@ class Shaking:
     steps: int
     precision: str = ""  # a narrower one that is taken as given
     only: frozenset[str] | None = None  # the weights that have that precision, if the sums do not
+    rows: int = 1
     causal: bool = False
     has_weights: bool = True  # that can be shaken
     has_values: bool = True  # among its inputs, as against token ids alone
@@ -43,7 +44,9 @@ class Shaking:
             if self.noisy:
                 calls.append(replace(self.call, draw=2 + seed))
             else:
-                shake = Shake(seed, self.precision, inputs=self.only is None, weights=self.only, times=times)
+                # An input may sit on a threshold on purpose, as padding does. Chaos shows through the weights too.
+                inputs = self.only is None and (times == 1 or not self.has_weights)
+                shake = Shake(seed, self.precision, inputs=inputs, weights=self.only, times=times)
                 calls.append(replace(self.call, shake=shake))
         return self.results.outputs(calls)
 
@@ -227,7 +230,9 @@ def _floor(name: str, sizes: Array, shaking: Shaking) -> Array:
     """The rounding that piles up in a state over the steps so far. Shaking cannot show it, as it is not magnified."""
     count = len(sizes)
     steps = np.full(count, shaking.steps)
-    if shaking.causal and not isinstance(name, Gradient):
+    if isinstance(name, Gradient) and sizes.shape[:2] == (1, 1):
+        steps = steps * shaking.rows  # a weight's gradient is one sum over every step of every row
+    elif shaking.causal and not isinstance(name, Gradient):
         steps = np.ceil(shaking.steps * np.arange(1, count + 1) / max(count, 1))
     if shaking.stored:
         units = np.full(count, shaking.stored[0])

@@ -12,8 +12,8 @@ from ....cases.case import EVERY_ID, MODEL, Case
 from ....cases.thresholds import CLOSE_CALL, PLANTED, PLANTED_IF_COARSE
 from ....implementations.programs.calling import Planted, Request
 from ....implementations.programs.planting import RecurrentWeights
-from ....reports.result import Resolution, Row
-from ....reports.words import counted, output, percent
+from ....reports.result import PlantedIn, Resolution, Row
+from ....reports.words import PLANTED_IN, counted, output, percent
 from ...judging.diff import HUGE
 from ...judging.ledger import CHANGED, question
 from ...judging.models.sight import Sight
@@ -100,11 +100,15 @@ def _telling(agreeing: Sequence[Case]) -> list[Case]:
 def _in_the_recurrence(trial: ModelTrial, cases: list[Case]) -> Changed:
     side, weights = _with_recurrent_weights(trial)
     planter = _Planter(trial, side, weights.of_state, cases)
-    what = "the recurrent weights" if weights.of_state else "the earlier steps of the input"
-    if share := planter.smallest_seen():
-        row = Row(check=CHANGED, status="agreed", reason=f"a change of {percent(share)} in {what} was seen")
-        planted_in = "recurrent weights" if weights.of_state else "earlier steps"
-        return Changed([row], Resolution(planted_in=planted_in, share=share))  # type: ignore[arg-type]
+    planters: dict[PlantedIn, _Planter] = {"recurrent weights" if weights.of_state else "earlier steps": planter}
+    if weights.of_state and trial.judged.precision:
+        # A narrow type may hide a weak recurrence altogether. Its layers are then compared beneath the rounding.
+        planters["recurrent layers"] = replace(planter, weights=weights.of_state | weights.of_input)
+    for planted_in, chosen in planters.items():
+        what = PLANTED_IN[planted_in]
+        if share := chosen.smallest_seen():
+            row = Row(check=CHANGED, status="agreed", reason=f"a change of {percent(share)} in {what} was seen")
+            return Changed([row], Resolution(planted_in=planted_in, share=share))
     if planter.has_any_effect() or (weights.of_state and _is_hidden(planter, weights)):
         change = f"A change of {percent(planter.shares[-1])} in {what} of {trial.sides[side].label}"
         return Changed([question(f"{change} would not have been seen in any case. {_GIVE_DATA}", CHANGED)])

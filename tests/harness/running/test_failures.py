@@ -211,3 +211,13 @@ def test_a_chunk_boundary_is_the_smallest_size_whose_multiples_agree():
 
     result = compare(loop, ragged, data=X)
     assert [(cause.id, cause.value) for cause in result.causes] == [("chunk-boundary", 8)], result
+
+
+@pytest.mark.parametrize("blank", [-1.0, 0.25])
+def test_padding_that_a_model_knows_by_its_value_is_not_taken_for_chaos(blank):
+    class Masking(Net):
+        def forward(self, x):
+            return super().forward(torch.where(x == blank, 0, x))
+
+    data = np.where(np.arange(12)[:, None] < 8, X, np.float32(blank))
+    assert compare(Masking(), Net(), data=data, cases=10).verdict == "different"
