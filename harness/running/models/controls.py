@@ -53,6 +53,14 @@ class Changed:
 
 def changed_control(trial: ModelTrial, agreeing: Sequence[Case], sight: Sight, weights_match: bool) -> Changed:
     """Plant faults on the cases that agreed. With `weights_match`, the weights were found equal by value."""
+    control = _planted_faults(trial, agreeing, sight, weights_match)
+    if control.is_blind and trial.judged.noisy is not None and weights_match:
+        reason = "The noise that is allowed would hide a planted fault, so only the equal weights vouch for this pass"
+        return Changed([Row(check=CHANGED, status="excused", reason=reason)])
+    return control
+
+
+def _planted_faults(trial: ModelTrial, agreeing: Sequence[Case], sight: Sight, weights_match: bool) -> Changed:
     if not sight.sees_anything:
         reason = f"No output varied by more than rounding, so a fault could not have shown. {_GIVE_DATA}"
         return Changed([question(reason, CHANGED)])
@@ -117,8 +125,13 @@ def _in_the_recurrence(trial: ModelTrial, cases: list[Case]) -> Changed:
 
 
 def _with_recurrent_weights(trial: ModelTrial) -> tuple[int, RecurrentWeights]:
-    """A, unless only B shows its recurrent weights. A narrow side is the last choice."""
+    """A, unless only B shows its recurrent weights. A narrow side is the last choice.
+
+    Where noise is allowed, the envelope comes from the noisy side, so the fault is planted there.
+    """
     sides = sorted((0, 1), key=lambda side: bool(trial.precision_of(side)))
+    if trial.judged.noisy is not None:
+        sides = [trial.judged.noisy]
     for side in sides:
         if trial.sides[side].description.weight_bytes:
             found = trial.sides[side].run(Request("recurrent-weights", trial.callings[side])).found
@@ -193,7 +206,7 @@ class _Planter:
         changed = replace(calling, variant=replace(calling.variant, planted=Planted(share, self.weights)))
         if not self.weights:
             changed = replace(changed, experiment="earlier-steps")
-        noisy = 0 if trial.judged.noisy == self.side else None
+        noisy = None if trial.judged.noisy is None else 0
         pair = replace(trial, sides=(trial.sides[self.side],) * 2, callings=(calling, changed), whose=None)
         return run_model(pair.judging(noisy=noisy, misordered={}, same_weights=True), case)
 
