@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from ...cases.errors import UsageError
 from ...cases.models.inputs import Axes
+from ...cases.problem import Outputs
 from ...implementations.layers.tensors import natural
 from ...implementations.names import key
 from ...implementations.programs.calling import Calling, Reading
@@ -56,7 +57,8 @@ def _fed_back_alike(arrangement: Arrangement, sizes: Sizes, found: States) -> St
     A side whose names tell keeps its own wiring, since it may well return its states in another order.
     """
     outputs = [arrangement.outputs(side, *sizes) for side in (0, 1)]
-    shapes = [[array.shape for array in returned.values()] for returned in outputs]
+    places = [_in_their_places(side.description, returned) for side, returned in zip(arrangement.sides, outputs)]
+    shapes = [[returned[name].shape for name in names] for returned, names in zip(outputs, places)]
     is_by_place = all(side.description.ordered for side in arrangement.sides)
     is_told = [any(named_alike(*pair) for pair in wiring.items()) for wiring in found]
     has_same_inputs = all(None not in slot.specs for slot in arrangement.slots)
@@ -64,9 +66,15 @@ def _fed_back_alike(arrangement: Arrangement, sizes: Sizes, found: States) -> St
         return found
     lead = max((0, 1), key=lambda side: (is_told[side], len(found[side])))
     inputs = {slot.present[lead].name: slot.present[1 - lead].name for slot in arrangement.slots}
-    partners = dict(zip(outputs[lead], outputs[1 - lead]))
+    partners = dict(zip(places[lead], places[1 - lead]))
     mirrored = {inputs[given]: partners[returned] for given, returned in found[lead].items()}
     return [mirrored, found[1]] if lead else [found[0], mirrored]
+
+
+def _in_their_places(description: Description, outputs: Outputs) -> list[str]:
+    """An export lists a name twice where its original returns one tensor twice."""
+    declared = [spec.name for spec in description.outputs]
+    return declared if set(declared) == set(outputs) else list(outputs)
 
 
 def names_of(arrangement: Arrangement, side: int, sizes: Sizes) -> list[str]:
@@ -119,7 +127,9 @@ def paired(arrangement: Arrangement, outputs: list[list[Output]], states: States
             own[k] = left[k]
             for a, b in pair_outputs(own, told.pairs, ordered):
                 pairs.append((replace(a, is_final=True), replace(b, is_final=True)))
-    return Pairing(pairs, [[one for one in own if one.values.size] for own in left])
+    taken = [{pair[k].name for pair in pairs} for k in (0, 1)]
+    unpaired = [[one for one in own if one.values.size and one.name not in done] for own, done in zip(left, taken)]
+    return Pairing(pairs, unpaired)
 
 
 def _is_by_place(description: Description, outputs: list[Output]) -> bool:

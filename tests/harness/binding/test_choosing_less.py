@@ -217,3 +217,19 @@ def test_rows_that_must_be_as_many_as_another_axis_keep_their_number():
         return x * x[:, 0, 0][None, :, None] + x.transpose(1, 0, 2)
 
     assert compare(crossed, lambda x: crossed(x), data=X[:4, :4], cases=10)
+
+
+def test_a_cell_that_returns_its_state_twice_is_fed_back_as_its_export_is():
+    class Cell(nn.Module):
+        def __init__(self):
+            super().__init__()
+            torch.manual_seed(0)
+            self.cell = nn.LSTMCell(4, 4)
+
+        def forward(self, x, hidden):
+            h, c = self.cell(x, hidden)
+            return h, (h, c)
+
+    x, h, c = torch.rand(3, 4, 4)
+    torch.onnx.export(Cell().eval(), (x, (h, c)), "m.onnx", dynamo=False)
+    assert compare(Cell(), "m.onnx", data=(x, (h, c)), cases=10)
