@@ -65,7 +65,7 @@ def _planted_faults(trial: ModelTrial, agreeing: Sequence[Case], sight: Sight, w
         reason = f"No output varied by more than rounding, so a fault could not have shown. {_GIVE_DATA}"
         return Changed([question(reason, CHANGED)])
     recurrence = _in_the_recurrence(trial.forward(), _telling(agreeing))
-    return replace(recurrence, rows=[*recurrence.rows, *_blind_columns(sight, weights_match)])
+    return replace(recurrence, rows=[*recurrence.rows, *_blind_columns(sight, weights_match, trial.judged.precision)])
 
 
 def further_cases(trial: ModelTrial, control: Changed, agreeing: Sequence[Case], seed: int) -> list[Case]:
@@ -80,12 +80,14 @@ def further_cases(trial: ModelTrial, control: Changed, agreeing: Sequence[Case],
     return cases
 
 
-def _blind_columns(sight: Sight, weights_match: bool) -> Iterator[Row]:
+def _blind_columns(sight: Sight, weights_match: bool, precision: str) -> Iterator[Row]:
     for name, columns in sight.blind_outputs.items():
         blind = f"{counted(columns.blind, 'column')} of the {len(columns.seen):,} in {output(name)}"
         reason = f"{blind} never moved by more than rounding may"
         if weights_match:
             yield Row(check=CHANGED, status="excused", reason=f"{reason}, so only the equal weights vouch there")
+        elif precision and columns.seen.any():
+            yield Row(check=CHANGED, status="excused", reason=f"{reason} in {precision}, so nothing is known of them")
         else:
             yield question(f"{reason}, so a fault there could not have shown. {_GIVE_DATA}", CHANGED)
 
