@@ -127,10 +127,10 @@ def _other_ending(bench: _Bench, problem: ModelProblem) -> Outputs:
 
 
 def _earlier_steps(bench: _Bench, problem: ModelProblem) -> Outputs:
-    """With a fault planted in every step before the last call's. Only a recurrence carries it to the last output."""
+    """With a fault planted in every step but the last. Only a recurrence carries it to the last output."""
     planted, stream = bench.calling.variant.planted, np.random.default_rng(0)
     assert planted is not None
-    is_early = np.arange(problem.steps) < problem.steps - max(bench.calling.frame, 1)
+    is_early = np.arange(problem.steps) < problem.steps - 1
     values = dict(problem.values)
     for one in problem.inputs:
         if one.role in ("values", "tokens") and STEPS in one.shape:

@@ -83,11 +83,11 @@ def further_cases(trial: ModelTrial, control: Changed, agreeing: Sequence[Case],
 def _blind_columns(sight: Sight, weights_match: bool, precision: str) -> Iterator[Row]:
     for name, columns in sight.blind_outputs.items():
         blind = f"{counted(columns.blind, 'column')} of the {len(columns.seen):,} in {output(name)}"
-        reason = f"{blind} never moved by more than rounding may"
+        reason = f"{blind} never moved by more than rounding could move them"
         if weights_match:
             yield Row(check=CHANGED, status="excused", reason=f"{reason}, so only the equal weights vouch there")
         elif precision and columns.seen.any():
-            yield Row(check=CHANGED, status="excused", reason=f"{reason} in {precision}, so nothing is known of them")
+            yield Row(check=CHANGED, status="excused", reason=f"{reason} in {precision}, so they are unchecked")
         else:
             yield question(f"{reason}, so a fault there could not have shown. {_GIVE_DATA}", CHANGED)
 
