@@ -106,7 +106,8 @@ def own_rounding(shaking: Shaking, outputs: Pair, seeds: range = range(2), times
         sample = {}
         for name, array in outputs[0].items():
             if _has(a, name, array) and _has(b, name, array):
-                sample[name] = difference(a[name], b[name]) - difference(array, outputs[1][name])
+                change = difference(a[name], b[name]) - difference(array, outputs[1][name])
+                sample[name] = np.where(np.ma.getmaskarray(b[name]), 0.0, change)
         samples.append(sample)
     return samples
 

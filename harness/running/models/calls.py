@@ -57,7 +57,8 @@ def _request(trial: ModelTrial, evidence: Evidence, call: Call) -> Request:
     calling, problem = trial.callings_for(evidence.case)[call.side], evidence.problem
     if call.wide:
         calling = replace(calling, variant=replace(calling.variant, wide=True))
-    if call.shake or call.draw:
+    # A twin is a plain call. But a planted fault must stay, or its absence would pass for the side's own noise.
+    if (call.shake or call.draw) and not calling.variant.planted:
         calling = replace(calling, experiment="plain", seed=call.draw or calling.seed)
     if call.usual_values:
         problem = trial.recipe.build(replace(evidence.case, regime="typical", lengths=None))

@@ -97,7 +97,7 @@ class ModelTrial(Trial):
 
     def _side_with_twins(self) -> int:
         if self.judged.rounded_weights is not None:
-            return int(bool(self.callings[1].variant.rounded_to))
+            return int(bool(self.callings[1].variant.rounded_to) and not self.callings[1].variant.planted)
 
         def merit(side: int) -> tuple[bool, ...]:
             # Shaking a narrow side does not work: its rounding swallows the noise.

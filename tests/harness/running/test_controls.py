@@ -243,3 +243,26 @@ def test_a_small_column_of_a_flattened_output_is_judged_by_its_own_size():
 
     assert compare(flattened, lambda x: flattened(x), data=X, cases=10)
     assert compare(flattened, lambda x: flattened(x, 1.01), data=X, cases=10).verdict == "different"
+
+
+def test_a_planted_fault_is_not_taken_for_the_noise_of_a_narrow_type():
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
+    class Unrolled(nn.Module):
+        """No reader finds a recurrent layer in its export."""
+
+        def __init__(self):
+            super().__init__()
+            torch.manual_seed(0)
+            self.mix = nn.Linear(3 + 16, 16)
+
+        def forward(self, x):
+            state = torch.zeros(len(x), 16)
+            for step in x.unbind(1):
+                state = (2 * self.mix(torch.cat([step, state], 1))).tanh()
+            return state
+
+    exported(Unrolled().eval(), "float.onnx", free={"x": {0: "batch"}})
+    quantize_dynamic("float.onnx", "int8.onnx", weight_type=QuantType.QUInt8)
+    result = compare("float.onnx", "int8.onnx", allow=["reduced-precision"], cases=10)
+    assert result and result.resolution.planted_in == "earlier steps", result
