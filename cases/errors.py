@@ -1,5 +1,7 @@
 """The two errors that users meet. Both carry a finished message and need no traceback."""
 
+from __future__ import annotations
+
 import contextlib
 import difflib
 import warnings

@@ -149,3 +149,31 @@ COARSEST_STORAGE = 0.02
 MOST_PICKED_VALUES = 2**16
 # Rearranged weights are paired value by value only up to so many values, since that sorts them all.
 MOST_POOLED_VALUES = 4_000_000
+
+# Training
+
+# The envelope of a gradient, as a share of its size. In float32 it is what a sum of `LONGEST_SUM` terms loses.
+GRADIENT_ENVELOPES = {"float32": 2.0**-19, "float16": 2.0**-9, "bfloat16": 2.0**-7}
+# The same for a change of the weights. Keras computes Adam's corrections in float32, which alone costs 2**-17.
+UPDATE_ENVELOPE = 2.0**-16
+# A gradient that should be zero, as that of a bias before a norm, is all rounding. So no gradient counts as smaller
+# than this share of the largest.
+SMALLEST_GRADIENT = 0.05
+# B is not blamed for a gap that is within this many times what A's shaken twin shows, as at a kink or in chaos.
+TWIN_MARGIN = 4
+# A pass allows this share of the updates to be set aside for that reason.
+MOST_NOISY_UPDATES = 0.1
+# A gap that a cause explains needs no twin if it is larger than this share.
+PLAIN_GAP = 0.01
+# Two sets of kept weights are the same if their distances from the latest weights agree within this share.
+SAME_DISTANCE = 0.01
+# Without --steps, so many updates are compared: the most for a small model, and at least the fewest for a large one.
+FEWEST_UPDATES, MOST_UPDATES = 12, 300
+# Between the two, the number of weights times the examples and steps that they meet stays below this.
+MOST_TRAINING_WORK = 1e11
+# Each update also moves all weights several times, which costs as much as this many steps of one example.
+WORK_OF_AN_UPDATE = 1000
+# An epoch of at most this many updates runs whole, while a third of the updates has not been spent.
+SHORT_EPOCH = 16
+# Otherwise the first epoch gets at most so many updates, and each later one so many.
+FIRST_EPOCH, LATER_EPOCHS = 32, 2

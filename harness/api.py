@@ -113,7 +113,7 @@ def compare_training(
     a: object,
     b: object,
     *,
-    steps: int = 5,
+    steps: int | str | None = None,
     data: object = None,
     allow: Iterable[str] = (),
     timeout: float | None = None,

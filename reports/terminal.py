@@ -129,8 +129,9 @@ def cause_lines(causes: list[Cause], name_side: bool, suffix: str = "") -> Itera
     for cause in causes:
         summary = f"{cause.side} {cause.summary}" if name_side else cause.summary
         yield ["  ", (f"{cause.id:<{width}}", "bold cyan"), summary + suffix]
-        if not suffix:
+        if cause.origin and not suffix:
             yield [" " * (width + 2), (f"from: {cause.origin}", "dim")]
+        if not suffix:
             yield [" " * (width + 2), ("fix: ", "bold"), cause.fix]
 
 

@@ -8,9 +8,9 @@ import tempfile
 from unittest import mock
 
 from rnnparity.harness.commands.training import learners
-from rnnparity.harness.opening.workers.runner import attempt
 from rnnparity.implementations.training.confinement import enter
-from rnnparity.implementations.training.session import Session
+from rnnparity.implementations.training.session import serve
+from rnnparity.implementations.training.wire import Wire
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _QUIET = {
@@ -28,18 +28,17 @@ def _serve(pipe, scratch):
     gc.freeze()  # as a real worker does
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-    session = Session()
-    while True:
-        pipe.send(attempt(session, pipe.recv()))
+    serve(pipe)
 
 
 class _Forked:
-    def __init__(self, settings, timeout, label, scratch=None):
-        self._pipe, other = _CONTEXT.Pipe()
+    def __init__(self, label, python, scratch, timeout):
+        pipe, other = _CONTEXT.Pipe()
         self._process = _CONTEXT.Process(target=_serve, args=(other, scratch))
         self._process.start()
         other.close()
-        self.submit, self.take, self.ready = self._pipe.send, self._pipe.recv, self._pipe.poll
+        wire = Wire(pipe)
+        self.send, self.receive, self.is_ready = wire.send, wire.receive, pipe.poll
 
     def close(self):
         self._process.kill()
@@ -50,5 +49,5 @@ class _Forked:
 def forked_workers():
     """Keras's backend is the one that the environment names when this is first used."""
     _CONTEXT.set_forkserver_preload(["torch", "torch._dynamo", "keras", __name__])
-    with mock.patch.dict(os.environ, _QUIET), mock.patch.object(learners, "start_worker", _Forked):
+    with mock.patch.dict(os.environ, _QUIET), mock.patch.object(learners, "start_process", _Forked):
         yield

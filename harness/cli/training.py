@@ -11,19 +11,26 @@ _Original = Annotated[
     str,
     Argument(
         metavar="A",
-        help='The original: train.py or "train.py --lr 0.1"; a compiled Keras model; or file.py:name, which returns '
+        help='The original: train.py, "train.py --lr 0.1" or a notebook; a compiled Keras model; or file.py:name, which returns '
         "(model, loss, optimizer).",
     ),
 ]
 _Timeout = Annotated[
-    float | None, Option("--timeout", metavar="S", help="Seconds in which a script must make its first updates (300).")
+    float | None,
+    Option("--timeout", metavar="S", help="Seconds that a script may take from one update to the next (300)."),
+]
+_Steps = Annotated[
+    str | None,
+    Option(
+        "--steps", metavar="N", help="Updates to compare, or all. By default up to 300, with long epochs cut short."
+    ),
 ]
 
 
 def training(
     a: _Original,
     b: Annotated[str, Argument(metavar="B", help="The port.")],
-    steps: Annotated[int, Option("--steps", metavar="N", help="Updates to make from the same start.")] = 5,
+    steps: _Steps = None,
     data: o.Data = None,
     allow: o.Allow = None,
     timeout: _Timeout = None,
@@ -35,7 +42,7 @@ def training(
 ) -> None:
     """Say why a port trains otherwise than its original.
 
-    Scripts run as they are, and are stopped early. What they save goes to a scratch folder.
+    Scripts really train, as they are, and long ones are stopped early. What they save goes to a scratch folder.
     """
     from ...reports.kinds import lines_of
     from ...reports.outputs import ReportFiles

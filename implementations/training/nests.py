@@ -1,15 +1,18 @@
 """Tuples, lists and dicts of arrays, as flat dicts whose names say where each array lies."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from __future__ import annotations
+
+from typing import Any, Callable, Mapping
 
 
 def mapped(change: Callable[[str, Any], Any], nest: Any, name: str) -> Any:
     """The same nest, with `change` of each array's name and the array in its place."""
     if isinstance(nest, Mapping):
         return {key: mapped(change, item, f"{name}.{key}") for key, item in nest.items()}
-    if isinstance(nest, list | tuple):
+    if isinstance(nest, (list, tuple)):
         items = [mapped(change, item, f"{name}.{k}") for k, item in enumerate(nest)]
+        if hasattr(nest, "_fields"):
+            return type(nest)(*items)  # type: ignore[arg-type]
         return items if isinstance(nest, list) else tuple(items)
     if hasattr(nest, "shape"):
         return change(name, nest)

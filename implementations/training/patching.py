@@ -1,14 +1,19 @@
 """Changing a library's functions, in a process that exists only to run one script."""
 
+from __future__ import annotations
+
 import functools
 import importlib.abc
 import importlib.util
 import inspect
 import sys
-from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, Callable, Sequence
+
+import numpy as np
+
+_NEEDED_PYTHON, _NEEDED_NUMPY = (3, 10), (1, 26)
 
 
 def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
@@ -22,6 +27,14 @@ def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
     if inspect.isfunction(original):  # Keras reads signatures in a way that does not look through `wraps`
         vars(wrapper)["__signature__"] = inspect.signature(original)
     setattr(owner, name, wrapper)
+
+
+def in_newer_python(reference: str) -> Any:
+    """Return what "module:name" names under rnnparity.implementations; or None, if this interpreter is too old for it."""
+    if sys.version_info[:2] < _NEEDED_PYTHON or tuple(map(int, np.__version__.split(".")[:2])) < _NEEDED_NUMPY:
+        return None
+    module, _, name = reference.partition(":")
+    return getattr(importlib.import_module(f"..{module}", __package__), name)
 
 
 def on_import(module: str, then: Callable[[Any], object], before: Callable[[], object] = object) -> None:

@@ -1,15 +1,20 @@
 """What is known of how one side trains. The records hold only NumPy arrays, and can be pickled."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Mapping
 
 import numpy as np
 
-from ...cases.dtypes import Array
-from ..weights.record import WeightedLayer
+if TYPE_CHECKING:
+    from ...cases.dtypes import Array
+    from ..weights.record import WeightedLayer
 
-Named: TypeAlias = dict[str, Array]
+    Named = dict[str, Array]
+else:
+    Named = dict
 
 # The kinds of noise.
 DROPOUT = "dropout"
@@ -23,6 +28,8 @@ GLOBAL_NORM = "the norm of all gradients together"
 EACH_NORM = "the norm of each tensor's gradient"
 VALUE = "each value of the gradients"
 
+BY_HAND = "a rule of its own"  # the kind of update that no known optimizer made
+
 FOREVER = 10**9  # an update that no training reaches
 # The updates at which a schedule is read, where it is a function: each of the first, and then one in every 2%.
 MOMENTS = tuple(sorted({*range(50), *(int(50 * 1.02**k) for k in range(500))}))
@@ -35,7 +42,7 @@ class Batch:
     inputs: Named
     labels: Named  # also masks and weights: whatever the loss takes for each example
 
-    def renamed(self, names: Mapping[str, str]) -> "Batch":
+    def renamed(self, names: Mapping[str, str]) -> Batch:
         inputs = {names[name]: array for name, array in self.inputs.items()}
         return Batch(inputs, {names[name]: array for name, array in self.labels.items()})
 
@@ -50,14 +57,16 @@ class Batching:
     updates: int | None = None  # in the whole training, if that is fixed and known
     own: bool = True  # they are the side's own, and not from --data
     may_be_time_major: bool = False
-    carries_state: bool = False  # each batch starts from the state that the last one left
+    was_cut: bool = False  # its epochs were cut short, so the same few batches came again and again
+    has_drawn_order: bool = False  # it shuffled at least once, so the order of its batches is not its own
+    update_of_batch: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
 class Noise:
     kind: str
     rate: float
-    after: frozenset[str]  # tensors of the nearest layers before it; none, if it acts on the input
+    after: frozenset[str] | None  # tensors of the nearest layers before it: empty on the input, None if not known
     line: str = ""
     always: bool = False  # it stays on in inference
     is_layer: bool = False  # so it can be switched off, whatever its kind
@@ -104,8 +113,10 @@ class Updating:
     rules: dict[str, Rule]  # for each tensor that the optimizer moves
     rates: dict[int, float]  # the learning rate, by update, as far as it is known
     clipping: Clipping = Clipping()
-    gain: float = 1.0  # a factor on the gradients, on their way to the optimizer
     accumulates: bool = False  # gradients are left over from the last update
+    forgets: bool = False  # gradients are cleared between the passes of one update
+    clips_scaled: bool = False  # it clips gradients that a scaler of the loss has not yet scaled back
+    schedule_is_known: bool = False  # nothing but the schedule in `rates` is expected to change the rate
     restarts: bool = False  # the optimizer is made anew, and so loses its state
     alters_weights: bool = False  # something else changes them too, such as a constraint
     plateau: float | None = None  # the factor on the rate when a score stops improving
@@ -116,7 +127,7 @@ class Updating:
 
 @dataclass(frozen=True)
 class Setup:
-    framework: str  # torch, Keras or Flax
+    framework: str  # torch, Keras, TensorFlow or Flax
     about: dict[str, str]
     layers: tuple[WeightedLayer, ...]
     start: Named
@@ -128,8 +139,28 @@ class Setup:
     replayed: bool = False  # its loss is a recording of the script's, and so fits only batches of its own shape
     lines: Mapping[str, str] = field(default_factory=dict)  # by tensor; and loss, optimizer, batches, backward, clip
     unseen: Mapping[str, str] = field(default_factory=dict)  # by stage: why it cannot be compared
+    stopping: Mapping[str, object] = field(default_factory=dict)  # the settings of its early stopping, if known
+    is_replayable: bool = False  # its model and its loss can be called again
+    replay_failure: str = ""  # what they raised, if that is why they cannot
     notes: tuple[str, ...] = ()  # phrases that follow its name
     mendable: tuple[str, ...] = ()  # the fields of `Mending` that it can follow
+
+    def with_model_of(self, described: Setup, **changes: Any) -> Setup:
+        """Return it with all that a survey of its model adds. Noise outside the model stays, without a place."""
+        surveyed = {noise.line for noise in described.noise} | {described.lines.get(name) for name in self.start}
+        rates = {noise.rate for noise in described.noise}
+        outside = [noise for noise in self.noise if noise.line not in surveyed and noise.rate not in rates]
+        return replace(
+            self,
+            about={**self.about, **described.about},
+            layers=described.layers,
+            noise=(*described.noise, *outside),
+            norms=described.norms,
+            lines={**described.lines, **self.lines},
+            notes=described.notes,
+            mendable=described.mendable,
+            **changes,
+        )
 
 
 @dataclass(frozen=True)
@@ -166,6 +197,19 @@ class Mending:
     batches_line: str = ""  # where the loader is made that the next two are for
     batch_size: int = 0
     shuffled: bool | None = None
+
+
+@dataclass(frozen=True)
+class Whole:
+    """A training to its end."""
+
+    seed: int
+    mending: Mending = field(default_factory=Mending)
+    progress: str = ""  # a file that is given the number of updates so far
+
+    def report(self, updates: int) -> None:
+        if self.progress and updates % 10 == 0:
+            Path(self.progress).write_text(str(updates))
 
 
 class CannotWatch(Exception):

@@ -1,34 +1,35 @@
-"""Running a user's script as `python train.py` would."""
+"""Running a user's script as `python train.py` would, with the listeners on."""
+
+from __future__ import annotations
 
 import errno
 import functools
 import gc
+import importlib
 import os
 import re
 import shutil
 import sys
 import traceback
-import types
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Callable
 
 from ...cases.errors import Unavailable, UsageError
-from ..adapter import load
-from . import places
+from . import places, source
+from .chance import seed_unseeded
 from .patching import on_import, wrap
-from .record import CannotWatch, Mending
-from .scratch import Scratch
-from .seeds import seed_unseeded
-from .trainee import Trainee
-from .watch import Stop, Watch
+from .record import CannotWatch
+from .trace import End
+from .tracer import Stop, Tracer
 
-# By the module that a script imports: the package that follows its training.
-_PACKAGES = {
-    "torch": ".frameworks.torch.training",
-    "keras": ".frameworks.keras.training",
-    "tf_keras": ".frameworks.keras.training",
+# By the module that a script imports: the module whose `listen` follows its training.
+_LISTENERS = {
+    "torch": ".listeners.torch_loop",
+    "tensorflow": ".listeners.tensorflow_loops",
+    "keras": ".listeners.keras_fit",
+    "tf_keras": ".listeners.keras_fit",
+    "jax": ".listeners.jax_gradients",
 }
 _RARELY = 200_000  # new objects between two collections of garbage
 _ENVIRONMENT = {"MPLBACKEND": "Agg", "TORCHDYNAMO_DISABLE": "1", "WANDB_MODE": "disabled"}
@@ -36,121 +37,94 @@ _ENVIRONMENT = {"MPLBACKEND": "Agg", "TORCHDYNAMO_DISABLE": "1", "WANDB_MODE": "
 _REFUSED_WRITE = re.compile("Permission denied|Read-only file|Value too large|cannot be opened|unable to open|readonly")
 
 
-@dataclass(frozen=True)
-class Whole:
-    """A training to its end."""
-
-    seed: int
-    mending: Mending = field(default_factory=Mending)
-    progress: str = ""  # a file that is given the number of updates so far
-
-    def report(self, updates: int) -> None:
-        if self.progress and updates % 10 == 0:
-            Path(self.progress).write_text(str(updates))
-
-
-class Spy(Protocol):
-    """It is made with the framework's module and a `Watch`; and to let a training run to its end, with a `Whole`."""
-
-    def trainee(self) -> Trainee | None:
-        """Once the script has ended. None if it did not train in this framework."""
+class RaisedInTraining(Unavailable):
+    """A script raised after its first update."""
 
 
 @dataclass(frozen=True)
 class Script:
     label: str
-    path: Path
+    path: str  # as the script's process sees it
     arguments: tuple[str, ...]
-    scratch: Scratch
+    limits: str  # what it cannot write, in a sentence
 
-    def run(self, steps: int, whole: Whole | None = None) -> Trainee:
-        """Run the script, and return what it trained. Call this once in a process, which `scratch` has confined."""
-        watch, spies = Watch(steps), list[Spy]()
-
-        def spy_on(package: str, module: object) -> None:
-            if whole:
-                spies.append(load(f"{package}.whole:WholeRun")(module, watch, whole))
-            else:
-                spies.append(load(f"{package}.spy:Spy")(module, watch))
-
-        if whole is None:  # importing a framework makes millions of objects that never die
+    def run(self, tracer: Tracer) -> End:
+        """Run the script. Call this once in a process, which a scratch folder has confined."""
+        if tracer.whole is None:  # importing a framework makes millions of objects that never die
             gc.set_threshold(_RARELY)
-        for module, package in _PACKAGES.items():
-            on_import(module, functools.partial(spy_on, package))
         try:
-            self._execute()
-        except Stop:
-            pass
+            self._execute(tracer)
+            end = tracer.end(finished=True)
         except CannotWatch as reason:
             raise UsageError(f"{self.label} {reason}") from None
-        except (Exception, SystemExit) as raised:
-            if error := self._described(raised):
-                raise self._refusal(raised, error, was_misled=whole is None and watch.updates > 0) from None
+        except (Stop, Exception) as raised:
+            if not tracer.is_stopped:  # a library may wrap what stops the script in an error of its own
+                raise self._refusal(raised, tracer.updates) from None
+            end = tracer.end(finished=False)
+        except SystemExit as raised:
+            raise self._refusal(raised, tracer.updates) from None
         finally:
-            sys.settrace(None)
-        trainee = self._found_by(spies)
-        self.scratch.keep_downloads()
-        return trainee
+            tracer.is_on = False
+        if tracer.listener is None or not tracer.updates:
+            raise UsageError(f"{self.label} {self._why_no_update(tracer)}")
+        tracer.listener.finish()
+        return end
 
-    def _execute(self) -> None:
+    def _execute(self, tracer: Tracer) -> None:
         os.environ.update(_ENVIRONMENT)
-        seed_unseeded()
         sys.dont_write_bytecode = True
         for name in ("rename", "replace"):
             wrap(os, name, _rename_across_mounts)
-        path = self.scratch.as_seen(self.path)
-        sys.argv = [str(path), *self.arguments]
-        sys.path.insert(0, str(path.resolve().parent))
-        main = types.ModuleType("__main__")
-        main.__file__ = str(path.absolute())
-        sys.modules["__worker__"], sys.modules["__main__"] = sys.modules["__main__"], main
-        exec(compile(path.read_bytes(), main.__file__, "exec"), vars(main))
-
-    def _found_by(self, spies: list[Spy]) -> Trainee:
+        if tracer.whole is None:
+            tracer.chance.steer_shuffles()
+        for module, listener in _LISTENERS.items():
+            on_import(module, functools.partial(_listen, listener, tracer))
+        seed_unseeded()
         try:
-            for spy in spies:
-                if trainee := spy.trainee():
-                    return trainee
-        except CannotWatch as reason:
-            raise UsageError(f"{self.label} {reason}") from None
-        raise UsageError(
-            f"{self.label} ran to its end and never trained: it made no torch optimizer step, called no Keras fit, and "
-            f'applied no GradientTape\'s gradients. If it needs arguments, give them in quotes: "{self.path} --train". '
-            f"For Flax, name a function that returns (model, loss, optimizer): {self.path}:name."
+            source.execute(Path(self.path), self.arguments)
+        except SystemExit as ending:
+            if ending.code:
+                raise
+
+    def _why_no_update(self, tracer: Tracer) -> str:
+        if tracer.passes:
+            return tracer.never_updates()
+        return (
+            "ran to its end, and rnnparity saw no gradient in torch, Keras, TensorFlow or JAX. If it trains only with "
+            f'some arguments, give them in quotes: "{self.label} --train". If it trains in other processes, as under '
+            "torch.multiprocessing.spawn, have it train in its own. If it computes its gradients by hand, give its "
+            "forward and backward pass to `rnnparity compare`."
         )
 
-    def _described(self, raised: BaseException) -> str:
-        """Nothing for an exit without an error."""
-        if isinstance(raised, SystemExit) and not raised.code:
-            return ""
-        frames = [frame for frame in traceback.extract_tb(raised.__traceback__) if places.is_users(frame.filename)]
-        place = f" ({places.line_of(frames[-1].filename, frames[-1].lineno)})" if frames else ""
-        if isinstance(raised, SystemExit):
-            return f"exited with {raised.code!r}{place}{_last_complaint()}"
-        return f"raised {type(raised).__name__}: {' '.join(str(raised).split())[:400]}{place}"
-
-    def _refusal(self, raised: BaseException, error: str, was_misled: bool) -> Exception:
-        """Add advice to an error. A script `was_misled` once an update of its own has been held back."""
+    def _refusal(self, raised: BaseException, updates: int) -> Exception:
+        error = f"{self.label} {_described(raised)}."
         if isinstance(raised, ModuleNotFoundError):
             return Unavailable(
-                f"{self.label} {error}. Install that package, or give the interpreter that has it with "
+                f"{error} Install that package, or give the interpreter that has it with "
                 "--python a=PATH or --python b=PATH."
             )
         if _REFUSED_WRITE.search(str(raised)):
             return UsageError(
-                f"{self.label} {error}. If it runs by itself, then rnnparity refused a write, to keep your files as "
-                f"they are. {self.scratch.limits()} Have it write to a new folder beside the script."
+                f"{error} If it runs by itself, then rnnparity refused a write, to keep your files as they are. "
+                f"{self.limits} Have it write to a new folder beside the script."
             )
-        if was_misled:
-            return UsageError(
-                f"{self.label} {error}. If it runs by itself, then it may check what its model has learnt. Here no "
-                "update is applied, and later outputs are repeats of earlier ones. Turn that check off."
-            )
+        if updates:
+            return RaisedInTraining(f"{error} That was after update {updates:,}.")
         if isinstance(raised, SystemExit):
-            return UsageError(
-                f'{self.label} {error}. If it needs arguments, give them in quotes: "{self.path} --lr 1".'
-            )
-        return UsageError(f"{self.label} {error}. Make `python {self.label}` run from this folder, and try again.")
+            return UsageError(f'{error} If it needs arguments, give them in quotes: "{self.label} --lr 1".')
+        return UsageError(f"{error} It was run as `python {self.label}` from this folder, and had made no update.")
+
+
+def _listen(listener: str, tracer: Tracer, module: Any) -> None:
+    importlib.import_module(listener, __package__).listen(module, tracer)
+
+
+def _described(raised: BaseException) -> str:
+    frames = [frame for frame in traceback.extract_tb(raised.__traceback__) if places.is_users(frame.filename)]
+    place = f" ({places.line_of(frames[-1].filename, frames[-1].lineno)})" if frames else ""
+    if isinstance(raised, SystemExit):
+        return f"exited with {raised.code!r}{place}{_last_complaint()}"
+    return f"raised {type(raised).__name__}: {' '.join(str(raised).split())[:400]}{place}"
 
 
 def _rename_across_mounts(rename: Callable[..., None], src: Any, dst: Any, **options: Any) -> None:

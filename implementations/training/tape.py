@@ -67,14 +67,14 @@ class Tape:
 
     operations: list[Operation] = field(default_factory=list)
 
-    def step_to(self, loss: Any) -> Step | None:
-        """None if the loss does not come from a layer."""
+    def step_to(self, loss: Any, whole_model: bool = False) -> Step | None:
+        """None if the loss does not come from a layer. With `whole_model`, what prepares a layer's inputs is a part of it."""
         path = _leading_to([loss], self.operations, set())
         outputs = _model_outputs(loss, path)
         if not outputs:
             return None
         layers = [operation for operation in path if operation.kind == LAYER]
-        if len(layers) == 1 and _ids(outputs) <= _ids(layers[0].outputs):
+        if not whole_model and len(layers) == 1 and _ids(outputs) <= _ids(layers[0].outputs):
             model = Recording(layers, layers[0].inputs, layers[0].outputs)
         else:
             model = _recording(outputs, path, [])

@@ -1,14 +1,17 @@
 """One side of a training comparison, taken apart into functions. Each framework has a subclass."""
 
-from collections.abc import Callable
-from typing import TypeAlias
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Callable
 
 import numpy as np
 
-from ..programs.program import Program
 from .record import Batch, Course, Loss, Mending, Named, Setup
 
-Step: TypeAlias = Callable[[Named, float], None]  # makes one update, from gradients and a learning rate
+if TYPE_CHECKING:
+    from ..programs.program import Program
+
+Step = Callable[[Named, float], None]  # makes one update, from gradients and a learning rate
 _GRADIENTS_KEPT = 5
 
 
@@ -65,7 +68,7 @@ class Trainee:
     def train(self, batches: list[Batch]) -> tuple[Course, list[Named]]:
         """One update for each batch, as its own loop would make them; and the gradients of each."""
         before, step, updating = self.weights(), self.new_optimizer(), self.setup.updating
-        factor = updating.gain * self.setup.batching.passes
+        factor = self.setup.batching.passes
         losses, history = [], []
         left_over: Named = {}
         try:

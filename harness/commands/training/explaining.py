@@ -91,7 +91,7 @@ class _Model(Program):
         self.example = {name: self._rows[name] for name in giver.inputs if name not in self._derived}
 
     def describe(self) -> Description:
-        own: Description = self._learner.ask("ask_program", "describe")
+        own: Description = self._learner.ask("ask_program", "describe") or Description(())
         specs = tuple(TensorSpec(name, array.dtype.name, array.shape) for name, array in self.example.items())
         return Description(
             specs,

@@ -6,6 +6,7 @@ import numpy as np
 
 from ....cases.dtypes import Array
 from ....implementations.training.record import Mending
+from ....reports.result import Row
 
 _ROUNDING = 2e-5  # of a result's size: far more than float32 loses in a sum, and far less than a fault moves it
 _SHAKES = 8  # a shake is a thousand roundings, so an eighth of its effect is still a wide envelope
@@ -19,6 +20,8 @@ class Finding:
     value: object = None
     is_fault: bool = True  # B computes something else; otherwise it only starts, or is tuned, otherwise
     mending: Mending | None = None  # what undoes it from outside
+    reach: tuple[str, ...] | None = None  # the checks of the traces in which it shows, if not those usual for its cause
+    changes_batches: bool = False  # with it, the two do not meet the same examples in the same updates
 
 
 @dataclass
@@ -31,6 +34,8 @@ class Outcome:
     not_compared: str = ""  # why, if the stage or a part of it was not
     not_covered: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)  # of the traces
+    is_about_inference: bool = False  # what is unexplained lies where no training pass shows it
 
 
 def size_of(array: Array) -> float:
@@ -41,6 +46,15 @@ def size_of(array: Array) -> float:
 def is_rounding(gap: float, size: float, moved: float = 0.0) -> bool:
     """`moved` is how far shaken weights move the same result."""
     return gap < np.inf and gap <= max(_ROUNDING * size, moved / _SHAKES)
+
+
+def apart(a: float, b: float) -> tuple[str, str]:
+    """Return two numbers with as many digits as it takes to tell them apart."""
+    for digits in range(3, 9):
+        shown = f"{a:.{digits}g}", f"{b:.{digits}g}"
+        if shown[0] != shown[1]:
+            break
+    return shown
 
 
 def listed(names: list[str] | tuple[str, ...], most: int = 4) -> str:

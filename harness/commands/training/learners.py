@@ -8,20 +8,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ....cases.errors import Unavailable, UsageError
+from ....cases.errors import UsageError
 from ....implementations.loading import live
 from ....implementations.loading.programs import find_program
 from ....implementations.training.record import Batching, Mending, Setup
 from ....implementations.training.scratch import Scratch, open_scratch
 from ....implementations.training.script import Script
-from ....implementations.training.session import Answer, Ask, Session
+from ....implementations.training.session import Answer, Ask
 from ...opening.naming import is_function, split_function
 from ...opening.workers.interpreter import find_interpreter
-from ...opening.workers.runner import InProcess, Runner
-from ...opening.workers.worker import Worker
 from ...settings import Settings
+from .process import Channel, InThisProcess, SideProcess
 
-START_SECONDS = 300.0
+_SUFFIXES = (".py", ".ipynb")
+_ANSWER_SECONDS = 300.0
 _KINDS = (
     "Give a training script such as train.py, a compiled Keras model, or file.py:name for (model, loss, optimizer)."
 )
@@ -34,21 +34,22 @@ class Failed(Exception):
 @dataclass
 class Learner:
     label: str
-    runner: Runner
+    channel: Channel
     setup: Setup = field(init=False)
     undoing: list[Mending] = field(default_factory=list)  # what puts a live model back as it was
 
     def submit(self, verb: str, *arguments: Any) -> None:
-        self.runner.submit(Ask(verb, arguments))
+        self.channel.send(Ask(verb, arguments))
 
     def take(self) -> Any:
-        reply = self.runner.take()
-        if reply.failure:
-            raise Failed(f"{self.label} {reply.failure.text.rstrip('.')}.")
-        assert isinstance(reply.found, Answer)
-        if reply.found.refusal:
-            raise reply.found.refusal
-        return reply.found.value
+        return self.value_of(self.channel.receive())
+
+    def value_of(self, answer: Answer) -> Any:
+        if answer.refusal:
+            raise answer.refusal
+        if answer.failure:
+            raise Failed(f"{self.label} {answer.failure.rstrip('.')}.")
+        return answer.value
 
     def ask(self, verb: str, *arguments: Any) -> Any:
         self.submit(verb, *arguments)
@@ -84,7 +85,7 @@ def script_words(spec: object) -> list[str]:
     """A script and its arguments; or nothing, if the side is no script."""
     if not isinstance(spec, str):
         return []
-    if spec.lower().endswith(".py") and os.path.isfile(spec):
+    if spec.lower().endswith(_SUFFIXES) and os.path.isfile(spec):
         return [spec]
     try:
         words = shlex.split(spec)
@@ -92,7 +93,10 @@ def script_words(spec: object) -> list[str]:
         raise UsageError(f'{spec!r} cannot be read as a command: {error}. Write "train.py --lr 0.1".') from None
     if words and words[0] in ("python", "python3"):
         words = words[1:]
-    return words if words and words[0].lower().endswith(".py") else []
+    if words[:1] == ["-m"] and words[1:]:
+        module = words[1].replace(".", os.sep)
+        words = [os.path.join(module, "__main__.py") if os.path.isdir(module) else f"{module}.py", *words[2:]]
+    return words if words and words[0].lower().endswith(_SUFFIXES) else []
 
 
 def files_of(spec: str) -> list[str]:
@@ -100,57 +104,46 @@ def files_of(spec: str) -> list[str]:
     return [spec, spec.rpartition(":")[0], *script_words(spec)]
 
 
-def start_worker(settings: Settings, timeout: float, label: str, scratch: Scratch | None = None) -> Runner:
-    """Start a worker. With `scratch`, all that it writes goes there."""
-    python = find_interpreter(settings.interpreter).for_worker(label)
-    launcher = scratch.launcher if scratch else []
-    return Worker(".training.session:Session", {}, {}, timeout, python, launcher)
+def start_process(label: str, python: str, scratch: Scratch | None, timeout: float) -> Channel:
+    """Start a side's process. With `scratch`, all that it writes goes there."""
+    return SideProcess(label, python, scratch.launcher if scratch else [], timeout)
 
 
-def start_script(spec: str, settings: Settings, timeout: float, opened: ExitStack) -> tuple[Learner, Script]:
+def start_script(spec: str, settings: Settings, opened: ExitStack) -> tuple[Learner, Script, Scratch]:
     path, *arguments = script_words(spec)
     if not os.path.isfile(path):
         raise UsageError(f"There is no file {path!r}. Check the path; it is relative to {os.getcwd()}.")
+    python = find_interpreter(settings.interpreter).path
     scratch = opened.enter_context(open_scratch(Path(path)))
-    learner = Learner(spec, start_worker(settings, timeout, spec, scratch))
-    opened.callback(learner.runner.close)
-    return learner, Script(spec, Path(path), tuple(arguments), scratch)
+    learner = Learner(spec, start_process(spec, python, scratch, settings.timeout or _ANSWER_SECONDS))
+    opened.callback(learner.channel.close)
+    return learner, Script(spec, str(scratch.as_seen(Path(path))), tuple(arguments), scratch.limits()), scratch
 
 
-def open_learners(
-    specs: Sequence[object], settings: Settings, steps: int, data: Batching | None, opened: ExitStack
-) -> list[Learner]:
-    learners = [_started(spec, settings.for_side(k), steps, data, opened) for k, spec in enumerate(specs)]
-    for learner, spec in zip(learners, specs):
-        try:
-            learner.setup = learner.take()
-        except Failed as failure:
-            raise _refusal(str(failure), spec) from None
-        if isinstance(learner.runner, InProcess):
-            opened.callback(learner.put_back)
-    if learners[0].label == learners[1].label:
-        for learner, letter in zip(learners, "AB"):
-            learner.label += f" ({letter})"
-    return learners
-
-
-def _started(spec: object, settings: Settings, steps: int, data: Batching | None, opened: ExitStack) -> Learner:
-    timeout = settings.timeout or START_SECONDS
-    if isinstance(spec, str) and script_words(spec):
-        learner, script = start_script(spec, settings, timeout, opened)
-        learner.submit("watch", script, steps)
-        return learner
-    label = label_of(spec)
-    opening = _opening(spec, settings)
+def open_objects(spec: object, settings: Settings, data: Batching | None, opened: ExitStack) -> Learner:
+    """Open a side that is no script."""
+    label, (verb, *arguments) = label_of(spec), _opening(spec, settings)
     if data is None:
         raise UsageError(f"{label} is no script, so it has no data of its own. Give inputs and labels with --data.")
+    channel: Channel = InThisProcess()
     if isinstance(spec, str):
-        learner = Learner(label, start_worker(settings, timeout, label))
-        opened.callback(learner.runner.close)
-    else:
-        learner = Learner(label, InProcess(Session()))
-    learner.submit(opening[0], label, *opening[1:], data)
+        python = find_interpreter(settings.interpreter).for_worker(label)
+        channel = start_process(label, python, None, settings.timeout or _ANSWER_SECONDS)
+    opened.callback(channel.close)
+    learner = Learner(label, channel)
+    try:
+        learner.setup = learner.ask(verb, label, *arguments, data)
+    except Failed as failure:
+        raise UsageError(f"{failure} Check that the model and its loss accept what is in --data.") from None
+    if not isinstance(spec, str):
+        opened.callback(learner.put_back)
     return learner
+
+
+def tell_apart(learners: Sequence[Learner]) -> None:
+    if len(learners) == 2 and learners[0].label == learners[1].label:
+        for learner, letter in zip(learners, "AB"):
+            learner.label += f" ({letter})"
 
 
 def label_of(spec: object) -> str:
@@ -174,16 +167,4 @@ def _opening(spec: object, settings: Settings) -> tuple[Any, ...]:
         raise UsageError(f"{spec} holds no loss and no optimizer. {_KINDS}")
     if not settings.trust and file.format.runs_code(file.path):
         raise UsageError(f"Loading {spec} can run code from the file. Where you trust it, add --trust.")
-    return "open_file", file.path, settings.trust
-
-
-def _refusal(failure: str, spec: object) -> Exception:
-    if " hung: " in failure:
-        return Unavailable(
-            f"{failure} It had not made its first updates by then. Raise --timeout, or give it less data to prepare."
-        )
-    if " crashed " in failure:
-        return Unavailable(f"{failure} Check that it runs by itself.")
-    if script_words(spec):
-        return UsageError(f"{failure} That came when its model was called again. Check that it can be, on one batch.")
-    return UsageError(f"{failure} Check that the model and its loss accept what is in --data.")
+    return "open_file", str(file.path), settings.trust

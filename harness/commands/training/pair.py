@@ -16,8 +16,10 @@ from . import weights
 from .activations import activation_of
 from .conversions import rearrangements
 from .feeding import Feeding, best_match
+from .findings import Finding
 from .learners import Failed, Learner, ask_both
 from .rows import resized
+from .traced import Traced
 from .views import Output, View
 
 _STRETCH = 30.0
@@ -41,6 +43,8 @@ class Pair:
     steps: int
     settings: Settings
     chosen: WeightMapping | None = None  # in place of that by the order of use
+    traced: Traced | None = None  # where both sides are scripts
+    shown: list[Finding] = field(default_factory=list, init=False)  # by the traces alone
     forward_agrees: bool = field(default=False, init=False)  # once its causes are undone
     _counted: dict[int, Named] = field(default_factory=dict, init=False)
 
@@ -51,6 +55,21 @@ class Pair:
     @functools.cached_property
     def mapping(self) -> WeightMapping:
         return self.chosen or pair_layers(self.a.setup.layers, self.b.setup.layers)
+
+    @property
+    def gradients_agree(self) -> bool:
+        """Whether the traces show that the models, the losses and the backward passes are the same."""
+        return self.traced is not None and self.traced.gradients_agree
+
+    @property
+    def updates_agree(self) -> bool:
+        return self.traced is not None and self.traced.updates_agree
+
+    def need_replay(self) -> None:
+        for learner in self.learners:
+            if not learner.setup.is_replayable:
+                why = f": it {learner.setup.replay_failure}" if learner.setup.replay_failure else ""
+                raise Failed(f"The step of {learner.label} cannot be called again outside its loop{why}.")
 
     def need_mapping(self) -> None:
         if not self.mapping.complete:
@@ -64,6 +83,9 @@ class Pair:
     @functools.cached_property
     def feeding(self) -> Feeding:
         giver, taker = self.learners[self.giver], self.learners[1 - self.giver]
+        for learner in self.learners:
+            if not learner.setup.batching.batches:
+                raise Failed(f"The batches of {learner.label} cannot be seen.")
         match = best_match(giver.setup.batching, taker.setup.batching)
         if match is None:
             raise Failed(f"The inputs cannot be paired: {_shapes(self.a)}, and {_shapes(self.b)}.")
@@ -88,6 +110,7 @@ class Pair:
     @functools.cached_property
     def fed(self) -> tuple[View, View]:
         """Both sides with their batches, and as yet without their outputs."""
+        self.need_replay()
         feeding = self.feeding
         giver, taker = self.learners[self.giver], self.learners[1 - self.giver]
         if feeding.missing_inputs:
@@ -131,6 +154,15 @@ class Pair:
             for key, output in view.outputs.items():
                 view.outputs[key] = replace(output, activation=activation_of(near[key], far[key]))
         return views
+
+    def pair_outputs(self) -> tuple[View, View]:
+        """Return the views, and leave both sides with the generic weights."""
+        views = self.views
+        self.load(self.generic)
+        return views
+
+    def make_first_updates(self) -> FirstUpdates:
+        return self.first_updates
 
     @functools.cached_property
     def first_updates(self) -> FirstUpdates:

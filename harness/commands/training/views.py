@@ -63,7 +63,7 @@ class View:
         outputs = {key: activations[key].of(values) for key, values in logits.items()}
         loss: Loss = self.learner.ask("loss", batch, self.own(outputs, self.own_outputs))
         setup = self.learner.setup
-        factor = setup.updating.gain * setup.batching.passes
+        factor = setup.batching.passes
         gradient = {}
         for key, values in self.common(loss.gradient).items():
             gradient[key] = factor * self.copies * activations[key].pulled_back(values, outputs[key])

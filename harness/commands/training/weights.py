@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from ....cases.thresholds import SHAKE
 from ....implementations.training.record import Named, Setup
 from ....implementations.weights.mapping import WeightMapping
 
-SHAKE = 2.0**-14
 _STATISTICS = ("mean", "variance")
 
 

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from ....cases.problem import Outputs, Problem
 from ....implementations.adapter import Adapter, Misbehaved
@@ -19,11 +19,8 @@ from ....implementations.user_code.signature import Signature
 from ....implementations.user_code.usage import Survey
 from ...judging.failure import Failure
 
-if TYPE_CHECKING:  # a worker in another interpreter has nothing but NumPy
-    from ....implementations.training.session import Ask, Session
-
-Task: TypeAlias = "Problem | Survey | Request | Ask"  # the last two are for a whole model, and for its training
-Answering: TypeAlias = "Adapter | Function | Driver | Session"
+Task: TypeAlias = Problem | Survey | Request  # the last is for a whole model
+Answering: TypeAlias = "Adapter | Function | Driver"
 _OWN_FOLDERS = ("implementations", "cases", "harness")
 _STANDARD_LIBRARY = str(Path(traceback.__file__).parent)
 _LIBRARIES = {

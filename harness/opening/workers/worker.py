@@ -23,7 +23,7 @@ from .runner import Introduction, Reply, Task
 START_LIMIT = 180.0
 _GIVE_UP = 6  # a crash counts 1 and a hang 3: both are slow, and the verdict is settled by the first
 _ONE_THREAD = ("OMP", "MKL", "OPENBLAS")
-_DEFAULTS = {f"{library}_NUM_THREADS": "1" for library in _ONE_THREAD} | {
+DEFAULT_ENVIRONMENT = {f"{library}_NUM_THREADS": "1" for library in _ONE_THREAD} | {
     "TF_NUM_INTRAOP_THREADS": "1",
     "TF_NUM_INTEROP_THREADS": "1",
     "TF_CPP_MIN_LOG_LEVEL": "2",
@@ -65,7 +65,7 @@ class _Process:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.errors,
-            env={**_DEFAULTS, **inherited, **environment},
+            env={**DEFAULT_ENVIRONMENT, **inherited, **environment},
             start_new_session=True,
         )
         self.outbox: queue.SimpleQueue[object] = queue.SimpleQueue()

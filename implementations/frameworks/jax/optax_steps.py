@@ -71,14 +71,17 @@ class Chain:
         return Clipping()
 
     def rates(self) -> dict[int, float]:
-        scalings = [link.settings for link in self.links if link.name in _RATES]
-        is_scheduled = any("step_size_fn" in settings for settings in scalings)
-        rates = dict.fromkeys([k for k in MOMENTS if k < _SCHEDULE_END] if is_scheduled else [0, FOREVER], -1.0)
-        for settings in scalings:
-            size_at = settings.get("step_size_fn")
-            for update in rates:
-                rates[update] *= float(size_at(update) if size_at else settings["step_size"])
-        return rates
+        is_scheduled = any("step_size_fn" in link.settings for link in self.links if link.name in _RATES)
+        updates = [update for update in MOMENTS if update < _SCHEDULE_END] if is_scheduled else [0, FOREVER]
+        return {update: self.rate_at(update) for update in updates}
+
+    def rate_at(self, update: int) -> float:
+        rate = -1.0
+        for link in self.links:
+            if link.name in _RATES:
+                size_at = link.settings.get("step_size_fn")
+                rate *= float(size_at(update) if size_at else link.settings["step_size"])
+        return rate
 
     def direction(self) -> list[Link]:
         """Without clipping, and without the learning rate."""

@@ -62,7 +62,9 @@ class FlaxTrainee(Trainee):
         inputs = batching.batches[0].inputs
         self._returned = jax.eval_shape(functools.partial(self._call, False), self._weights, _listed(inputs))
         layers, noise = self._survey(inputs)
-        updating = Updating(dict.fromkeys(self._trained, chain.rule()), chain.rates(), chain.clipping())
+        updating = Updating(
+            dict.fromkeys(self._trained, chain.rule()), chain.rates(), chain.clipping(), schedule_is_known=True
+        )
         about = {"device": jax.default_backend()} | {name: metadata.version(name) for name in ("flax", "optax", "jax")}
         self.setup = Setup("Flax", about, layers, self.start, batching, updating, noise, dict(self._norms))
         if chain.unknown:

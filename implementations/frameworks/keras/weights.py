@@ -20,15 +20,19 @@ _SEPARABLE = ("SeparableConv", "BaseSeparableConv")
 _NORMS = ("BatchNormalization", "BatchNormalizationBase", "LayerNormalization", "GroupNormalization")
 
 
-def weighted_layers(model: Any, forward: Callable[[], object]) -> tuple[WeightedLayer, ...]:
+def weighted_layers(
+    model: Any, forward: Callable[[], object], names: Mapping[int, str] | None = None
+) -> tuple[WeightedLayer, ...]:
     """`forward` is called once, and has to call the model itself: a graph that was traced before calls no layer.
 
-    Tensors have the names of `named_variables`.
+    Tensors have the names of `named_variables`, unless `names` has others by their ids.
     """
     trainable = {id(variable) for variable in model.trainable_weights}
     stored = {}
     for name, variable in named_variables(model).items():
-        stored[id(variable)] = Stored(name, tuple(variable.shape), id(variable) in trainable)
+        stored[id(variable)] = Stored(
+            (names or {}).get(id(variable), name), tuple(variable.shape), id(variable) in trainable
+        )
     parts = {id(layer): (name, layer) for name, layer in _named_parts(model, "")}.values()
     with _noting_calls([layer for _, layer in parts]) as called:
         forward()

@@ -10,8 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .....cases.errors import Unavailable, UsageError
-from .....implementations.training.record import Named
-from .....implementations.training.script import Whole
+from .....implementations.training.record import Named, Whole
 from ....examining.examination import Progress
 from ....settings import Settings
 from ...training.learners import Failed, Learner, start_script
@@ -20,7 +19,6 @@ from .held_out import HeldOut
 from .variants import Variant
 
 _MOST_AT_ONCE = 4
-_ANSWER_SECONDS = 600.0
 
 
 @dataclass
@@ -61,7 +59,7 @@ class Schedule:
                 done = len(self.jobs) - len(waiting) - len(running)
                 share = (done + sum(map(self._share_of, running))) / len(self.jobs)
                 self.progress(self._status(done, share, began), round(1000 * share), 1000)
-                for one in [one for one in running if one.learner.runner.ready() or self._is_late(one)]:
+                for one in [one for one in running if one.learner.channel.is_ready() or self._is_late(one)]:
                     running.remove(one)
                     self._finish(one)
                     done += 1
@@ -70,13 +68,13 @@ class Schedule:
 
     def _start(self, job: Job, opened: ExitStack) -> _Running:
         side, mending = job.variant.side, job.variant.mending
-        learner, script = start_script(self.specs[side], self.settings.for_side(side), _ANSWER_SECONDS, opened)
+        learner, script, scratch = start_script(self.specs[side], self.settings.for_side(side), opened)
         # A's own start for this seed, where its run has told it.
         for other in self.jobs:
             if mending.start and other.start and (other.variant.side, other.seed) == (0, job.seed):
                 start = self.pair.mapping.weights(other.start)
                 mending = replace(mending, start={name: start.get(name, old) for name, old in mending.start.items()})
-        counter = script.scratch.mail / "updates"
+        counter = scratch.mail / "updates"
         learner.submit("train_whole", script, Whole(job.seed, mending, str(counter)))
         return _Running(job, learner, opened, counter, time.monotonic())
 
@@ -87,7 +85,7 @@ class Schedule:
         """A failure of A or B ends everything. One with a cause undone costs only that run."""
         job, learner = running.job, running.learner
         try:
-            if not learner.runner.ready():
+            if not learner.channel.is_ready():
                 raise Unavailable(f"{learner.label} did not end within {self.settings.timeout:g} s. Raise --timeout.")
             job.start = learner.take()
             job.outputs = self.held_out.outputs_of(learner, job.variant.side)

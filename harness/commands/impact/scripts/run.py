@@ -18,7 +18,7 @@ from ....examining.so_far import SoFar
 from ....settings import Settings
 from ...training.findings import listed
 from ...training.given_data import split_names
-from ...training.run import DEFAULT_STEPS, examine
+from ...training.run import examine
 from ..metrics.scorer import score
 from ..metrics.task import Asked
 from .held_out import HeldOut
@@ -47,7 +47,7 @@ def price_scripts(
     data = open_data(settings.data)
     inputs, labels = split_names(data)
     with ExitStack() as opened:
-        examined = examine(a, b, replace(settings, data=None), DEFAULT_STEPS, progress, SoFar(), opened)
+        examined = examine(a, b, replace(settings, data=None), None, progress, SoFar(), opened)
         held_out = HeldOut(data, examined.pair)
     so_far.knows(examined.record)
     chosen = variants(examined.findings, examined.pair.b.setup)

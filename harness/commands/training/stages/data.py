@@ -11,6 +11,7 @@ from ..findings import Finding, Outcome
 from ..learners import Failed
 from ..pair import Pair
 from ..rows import Examples, find, fingerprints
+from ..traced import Traced
 
 _SIGMAS = 6.0
 _SAMPLED = 200  # batches, for statistics
@@ -19,6 +20,7 @@ _PREPARE = "prepare B's examples as A does"
 _SHUFFLING = {
     "torch": "give the DataLoader shuffle={}",
     "Keras": "give fit shuffle={}, or do the same in its data set",
+    **dict.fromkeys(("TensorFlow", "Flax"), "shuffle={}"),
 }
 
 
@@ -49,10 +51,11 @@ class _Seen:
     def unseen(self) -> float | None:
         """How many examples it may have beyond those that were seen. None if that may be any number."""
         counts, batching = self.counts, self.batching
-        if self.is_endless:
+        if self.is_endless or batching.was_cut:
             return None
-        if batching.examples and len(self.prints) >= batching.examples - self.examples.size:
-            return self.examples.size
+        if batching.examples:
+            is_all = len(self.prints) >= batching.examples - self.examples.size
+            return self.examples.size if is_all else None
         if batching.complete or len(self.prints) >= 2 * len(counts):
             # As many as came only once, if it draws them at random.
             return float(self.examples.size + 2 * (counts == 1).sum() * (len(self.prints) > len(counts)))
@@ -68,6 +71,8 @@ def compare(pair: Pair, outcome: Outcome) -> None:
         outcome.evidence = "both get the same batches"
         outcome.not_covered.append("examples and batching, which only two scripts have")
         return
+    if pair.traced:
+        _compare_lengths(pair, pair.traced, outcome)
     feeding = pair.feeding
     match = feeding.match
     given = _Seen(match.giver, match.given, [match.convert(one[match.giver.main]) for one in _some(match.giver)])
@@ -76,7 +81,8 @@ def compare(pair: Pair, outcome: Outcome) -> None:
     if not np.isfinite(a.prints).all() or not np.isfinite(b.prints).all():
         raise Failed("The examples hold infinite values.")
     _compare_examples(pair, a, b, outcome)
-    _compare_labels(pair, feeding, outcome)
+    if not pair.gradients_agree and not any(finding.is_fault for finding in pair.shown):
+        _compare_labels(pair, feeding, outcome)
     _compare_sizes(pair, a, b, outcome)
     _compare_order(pair, a, b, outcome)
 
@@ -93,22 +99,29 @@ def _compare_examples(pair: Pair, a: _Seen, b: _Seen, outcome: Outcome) -> None:
     is_other = is_other and not (a.is_endless or b.is_endless)
     outcome.evidence = f"{shared:,} examples in common"
     where = pair.b.line("batches")
-    if shared <= 0.01 * min(len(a.counts), len(b.counts)) and (summary := _other_values(a, b)):
-        outcome.findings.append(Finding("different-data", summary, _PREPARE + where))
+    is_other = is_other and not pair.gradients_agree
+    if (
+        not pair.gradients_agree
+        and shared <= 0.01 * min(len(a.counts), len(b.counts))
+        and (summary := _other_values(a, b))
+    ):
+        outcome.findings.append(Finding("different-data", summary, _PREPARE + where, changes_batches=True))
     elif a.batching.examples and b.batching.examples and abs(count_a - count_b) >= min(a.examples.size, count_a / 100):
         summary = f"trains on {count_b:,} examples, and A on {count_a:,}"
         fix = f"train on the same split as A; validation_split keeps the last rows out of training{where}"
-        outcome.findings.append(Finding("different-data", summary, fix, count_b, is_fault=False))
+        outcome.findings.append(
+            Finding("different-data", summary, fix, count_b, is_fault=False, reach=(), changes_batches=True)
+        )
     elif is_other:
         summary = (
             f"trains on other examples of a like scale: {shared:,} of the {len(b.counts):,} that were seen are A's"
         )
         summary += f", and A has {len(a.counts):,}"
-        outcome.findings.append(Finding("different-data", summary, f"use A's data and split{where}", is_fault=False))
-    elif a.unseen is None and b.unseen is None:
-        outcome.not_covered.append("whether the examples are the very same, beyond their scale")
-    elif a.unseen is None or b.unseen is None:
-        outcome.not_covered.append("the examples that came after the scripts were stopped")
+        outcome.findings.append(
+            Finding("different-data", summary, f"use A's data and split{where}", is_fault=False, changes_batches=True)
+        )
+    elif (a.unseen is None or b.unseen is None) and not (a.batching.complete and b.batching.complete):
+        outcome.not_covered.append("the examples beyond those of the run")
 
 
 def _other_values(a: _Seen, b: _Seen) -> str:
@@ -120,16 +133,16 @@ def _other_values(a: _Seen, b: _Seen) -> str:
     shapes = [seen.main[0].shape[1:] for seen in (a, b)]
     if shapes[0] != shapes[1] and not (a.examples.of_any_length or b.examples.of_any_length):
         return f"has examples of shape {list(shapes[1])}, and A of {list(shapes[0])}"
-    if _are_alike(a.main, b.main):
+    if are_alike(a.main, b.main):
         return ""
-    return f"has inputs {_range_of(b.main)}, and A {_range_of(a.main)}"
+    return f"has inputs {range_of(b.main)}, and A {range_of(a.main)}"
 
 
 def _flat(rows: Array) -> Array:
     return rows.reshape(len(rows), -1).astype(float)
 
 
-def _are_alike(a: list[Array], b: list[Array]) -> bool:
+def are_alike(a: list[Array], b: list[Array]) -> bool:
     """By the sum and the size of each example, which padding with zeros leaves alone."""
     for measure in (np.sum, np.linalg.norm):
         one, other = (np.concatenate([measure(_flat(rows), axis=1) for rows in side]) for side in (a, b))
@@ -139,7 +152,7 @@ def _are_alike(a: list[Array], b: list[Array]) -> bool:
     return True
 
 
-def _range_of(batches: list[Array]) -> str:
+def range_of(batches: list[Array]) -> str:
     values = np.concatenate([rows.ravel().astype(float) for rows in batches])
     return f"from {values.min():.3g} to {values.max():.3g} (mean {values.mean():.3g}, spread {values.std():.3g})"
 
@@ -153,12 +166,12 @@ def _compare_labels(pair: Pair, feeding: Feeding, outcome: Outcome) -> None:
         taken = [batch[name] for batch in _some(feeding.taker)]
         a, b = (taken, given) if pair.giver else (given, taken)
         what = "labels" if name in feeding.taker.labels else f"values of {route.source if pair.giver else name}"
-        ranges = f"B's are {_range_of(b)}, and A's {_range_of(a)}"
+        ranges = f"B's are {range_of(b)}, and A's {range_of(a)}"
         if route.agreement is not None and route.agreement < 0.99:
             summary = f"has other {what} for {1 - route.agreement:.0%} of the same examples; {ranges}"
             fix = f"keep the {what} in step with the inputs when shuffling, and encode them as A does"
             outcome.findings.append(Finding("different-data", summary, fix + pair.b.line("batches")))
-        elif route.agreement is None and min(one.min() for one in (*a, *b)) >= 0 and not _are_alike(a, b):
+        elif route.agreement is None and min(one.min() for one in (*a, *b)) >= 0 and not are_alike(a, b):
             outcome.findings.append(Finding("different-data", f"has other {what}; {ranges}", _PREPARE))
 
 
@@ -170,15 +183,53 @@ def _compare_sizes(pair: Pair, a: _Seen, b: _Seen, outcome: Outcome) -> None:
         mending = Mending(batches_line=line, batch_size=size_a // b.batching.passes)
         summary = f"takes {size_b:,} examples for each update, and A {size_a:,}"
         fix = f"use batch_size={mending.batch_size}{pair.b.line('batches')}"
-        outcome.findings.append(Finding("batching", summary, fix, size_b, False, mending if line else None))
+        outcome.findings.append(
+            Finding("batching", summary, fix, size_b, False, mending if line else None, changes_batches=True)
+        )
+    if pair.traced and _has_one_size(pair) and any(trace.end.finished for trace in pair.traced.followed.traces):
+        return
     if a.batching.updates is None or b.batching.updates is None:
         outcome.not_covered.append("the length of the training")
         return
     ratio = _examples_met(b) / _examples_met(a)
     in_epochs = ratio * (a.batching.examples or len(a.counts)) / (b.batching.examples or len(b.counts))
-    if all(abs(np.log(one)) > _LONGER for one in (ratio, in_epochs)):
+    if a.batching.updates != b.batching.updates and all(abs(np.log(share)) > _LONGER for share in (ratio, in_epochs)):
         summary = f"makes {b.batching.updates:,} updates in all, and A {a.batching.updates:,}"
         outcome.findings.append(Finding("batching", summary, f"train {1 / ratio:.2g} times as long", is_fault=False))
+
+
+def _has_one_size(pair: Pair) -> bool:
+    """Say whether both take as many examples for an update, or may well do so."""
+    try:
+        giver, taker = pair.feeding.giver, pair.feeding.taker
+    except Failed:
+        return True
+    return giver.size * giver.batching.passes == taker.size * taker.batching.passes or pair.gradients_agree
+
+
+def _compare_lengths(pair: Pair, traced: Traced, outcome: Outcome) -> None:
+    a, b = traced.followed.traces
+    counts = [len(trace.updates) for trace in (a, b)]
+    examples = {learner.setup.batching.examples for learner in pair.learners} - {None}
+    if (
+        counts[0] == counts[1]
+        or not _has_one_size(pair)
+        or (pair.a.setup.batching.passes != pair.b.setup.batching.passes
+        and not pair.gradients_agree)
+        or len(examples) > 1
+    ):
+        return
+    shown = [f"{count:,}" if trace.end.finished else f"more than {count - 1:,}" for count, trace in zip(counts, (a, b))]
+    summary = f"makes {shown[1]} updates in all, and A {shown[0]}"
+    if traced.followed.epoch_limits:
+        summary += ", with their epochs cut short alike"
+    chooses = any(trace.end.origin or trace.end.saved_at not in (None, len(trace.updates)) for trace in (a, b))
+    if chooses or pair.a.setup.stopping or pair.b.setup.stopping:
+        fix = "stop by the same score as A, in the same direction, with the same patience and number of epochs"
+        outcome.findings.append(Finding("early-stopping", summary, fix, counts[1], is_fault=False))
+        return
+    fix = "train for as many epochs as A, and keep or drop the last small batch of each as A does"
+    outcome.findings.append(Finding("batching", summary, fix, counts[1], is_fault=False, changes_batches=True))
 
 
 def _examples_met(seen: _Seen) -> float:
@@ -214,6 +265,8 @@ def _shuffles(seen: _Seen, other: _Seen) -> bool | None:
         return False
     if np.isin(window, order[len(window) :]).mean() > 0.9 and len(order) > 1.2 * len(seen.counts):
         return True
+    if seen.batching.has_drawn_order:
+        return None
     places = find(seen.prints[: len(window)], other.prints)
     if other.batching.examples and np.array_equal(places, np.arange(len(window))):
         return False

@@ -32,7 +32,7 @@ def difference(pair: Pair, rules: dict[str, tuple[Rule, Rule]]) -> tuple[str, st
     best = min([a.settings["epsilon"], *_TRIED], key=gap)
     if gap(own) - gap(best) < _MATERIAL:
         return None
-    name = "epsilon" if pair.b.setup.framework == "Keras" else "eps"
+    name = "epsilon" if pair.b.setup.framework in ("Keras", "TensorFlow") else "eps"
     place = ""
     if a.epsilon_under_root != b.epsilon_under_root:
         place = " under the root" if a.epsilon_under_root else " outside the root"
@@ -42,7 +42,11 @@ def difference(pair: Pair, rules: dict[str, tuple[Rule, Rule]]) -> tuple[str, st
 
 def _typical_sizes(pair: Pair) -> Array:
     """Of each value of the gradients, over the first updates."""
-    flat = [np.concatenate([one.ravel() for one in gradients.values()]) for gradients in pair.first_updates.gradients]
+    history = pair.traced.followed.traces[0].first_gradients if pair.traced else pair.first_updates.gradients
+    flat = [
+        np.concatenate([gradients.get(name, 0 * first).ravel() for name, first in history[0].items()])
+        for gradients in history
+    ]
     sizes = np.sqrt(np.mean(np.square(flat, dtype=float), axis=0))
     return np.asarray(sizes[:: max(1, len(sizes) // _MOST_VALUES)])
 

@@ -14,8 +14,9 @@ from ..explaining import findings_of_check, findings_of_compare
 from ..findings import Finding, Outcome, is_rounding, listed, size_of
 from ..learners import Failed, Learner, ask_both
 from ..pair import Pair
+from . import probes
 
-_EPSILON = {"torch": "eps", "Keras": "epsilon", "Flax": "epsilon"}
+_EPSILON = {"torch": "eps", "Keras": "epsilon", "TensorFlow": "epsilon", "Flax": "epsilon"}
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,10 @@ class _Suspect:
 
 
 def compare(pair: Pair, outcome: Outcome) -> None:
-    _compare_state(pair, outcome)
+    if pair.gradients_agree:
+        return _compare_inference(pair, outcome)
+    if any(finding.is_fault and finding.cause != "different-data" for finding in pair.shown):
+        return None
     if not pair.mapping.complete:
         outcome.findings += _of_b_alone(pair)
     pair.need_mapping()
@@ -37,21 +41,34 @@ def compare(pair: Pair, outcome: Outcome) -> None:
     outcome.evidence = f"outputs agree to {gap.size:.0e}"
     pair.forward_agrees = gap.is_rounding
     if gap.is_rounding:
-        return
+        return None
     outcome.evidence = f"outputs differ by {gap.size:.2g} of their size"
     if _confirm(pair, outcome):
-        return
+        return None
     if finding := _of_activations(pair):
         outcome.findings.append(finding)
     elif gap.only_in_training:
         summary = "gives A's outputs in inference, and others in training: a layer of one is in the other mode"
         fix = "keep the same layers in inference mode as A; Keras does so with a norm that has trainable=False"
         outcome.findings.append(Finding("training-mode", summary, fix))
-    elif findings := findings_of_compare(pair, outcome):
+    elif findings := list(probes.findings(pair)) or findings_of_compare(pair, outcome):
         outcome.findings += findings
     else:
         outcome.unexplained = (
             f"With the same weights and batch, the {outcome.evidence}.{_endings(pair)}{_only_padded(pair)}"
+        )
+    return None
+
+
+def _compare_inference(pair: Pair, outcome: Outcome) -> None:
+    """No training pass shows what a model does in inference. A replay that fails in training mode shows nothing."""
+    pair.need_mapping()
+    pair.pair_outputs()
+    gap = _gap_on(pair, 0, False)
+    if not gap.is_rounding and _gap_on(pair, 0, True).is_rounding:
+        outcome.is_about_inference = True
+        outcome.unexplained = (
+            f"The outputs agree in training, and in inference they differ by {gap.size:.2g} of their size."
         )
 
 
@@ -85,8 +102,7 @@ class _Gap:
 
 
 def _gap(pair: Pair) -> _Gap:
-    pair.views  # noqa: B018 - pairing the outputs changes the weights, so it comes first
-    pair.load(pair.generic)
+    pair.pair_outputs()
     in_inference = _gap_on(pair, 0, False)
     if not in_inference.is_rounding:
         return in_inference
@@ -114,18 +130,6 @@ def _gap_on(pair: Pair, batch: int, training: bool) -> _Gap:
 def _comparable(pair: Pair, side: int, outputs: Named, batch: int) -> Named:
     counted = pair.counted(batch)
     return {key: np.where(counted[key], pair.lifted(side, key, values), 0) for key, values in outputs.items()}
-
-
-def _compare_state(pair: Pair, outcome: Outcome) -> None:
-    carries_a, carries_b = (learner.setup.batching.carries_state for learner in pair.learners)
-    if carries_b and not carries_a:
-        summary = "starts each batch from the state that the last one left, and A from zeros"
-        outcome.findings.append(Finding("state-leaks-between-calls", summary, "start each batch from zeros"))
-    elif carries_a and not carries_b:
-        summary = "starts each batch from zeros, and A from the state that the last one left"
-        outcome.findings.append(
-            Finding("initial-state-ignored", summary, "hand the detached state on to the next batch")
-        )
 
 
 def _confirm(pair: Pair, outcome: Outcome) -> bool:

@@ -22,6 +22,11 @@ _CLIPS = {
         EACH_NORM: "give the optimizer clipnorm={limit:g}",
         VALUE: "give the optimizer clipvalue={limit:g}",
     },
+    "TensorFlow": {
+        GLOBAL_NORM: "pass the gradients through tf.clip_by_global_norm(gradients, {limit:g})",
+        EACH_NORM: "pass each gradient through tf.clip_by_norm(gradient, {limit:g})",
+        VALUE: "pass each gradient through tf.clip_by_value(gradient, -{limit:g}, {limit:g})",
+    },
     "Flax": {
         GLOBAL_NORM: "chain optax.clip_by_global_norm({limit:g}) before the optimizer",
         EACH_NORM: "clip each gradient to a norm of {limit:g} before the optimizer",
@@ -33,11 +38,13 @@ _SMALLEST = 0.05  # of the largest gradient: one that should be zero, as before 
 
 
 def compare(pair: Pair, outcome: Outcome) -> None:
-    _compare_accumulation(pair, outcome)
+    if not pair.updates_agree:
+        _compare_accumulation(pair, outcome)
     _compare_clipping(pair, outcome)
+    if pair.gradients_agree or any(finding.is_fault for finding in pair.shown):
+        return
     pair.need_mapping()
-    pair.views  # noqa: B018 - pairing the outputs changes the weights, so it comes first
-    pair.load(pair.generic)
+    pair.pair_outputs()
     differing, largest, silent = _differing(pair, 0)
     if not pair.forward_agrees:
         _read_silence(pair, silent, outcome)
@@ -57,11 +64,6 @@ def _read_silence(pair: Pair, silent: list[str], outcome: Outcome) -> None:
         trained = [name for name, tensor in layer.tensors.items() if tensor.trainable]
         if trained and set(trained) <= set(silent):
             cut_off += trained
-        elif layer.kind == "recurrent" and set(trained) & set(silent):
-            outcome.notes.append(
-                f"B uses only the first step that {layer.name} computes. For a reverse direction that is out[:, -1]: "
-                "take its final state, or out[:, 0]."
-            )
     if cut_off:
         outcome.findings.append(_backward(pair, cut_off, "gets no gradient for"))
 
@@ -113,17 +115,23 @@ def _backward(pair: Pair, names: list[str], verb: str) -> Finding:
 def _compare_accumulation(pair: Pair, outcome: Outcome) -> None:
     a, b = pair.a.setup, pair.b.setup
     if b.updating.accumulates and not a.updating.accumulates:
-        summary = "never clears its gradients, so each update also has those of the batches before"
-        fix = f"call optimizer.zero_grad() before each backward pass{pair.b.line('backward')}"
+        summary = "does not clear its gradients after each update, so the next also has those of the batches before"
+        fix = f"call optimizer.zero_grad() after each step{pair.b.line('backward')}"
         outcome.findings.append(Finding("gradients-accumulate", summary, fix, mending=Mending(zeroed=True)))
     elif a.updating.accumulates and not b.updating.accumulates:
         fix = f"A is the one to change: call optimizer.zero_grad() before each backward pass{pair.a.line('backward')}"
         outcome.findings.append(Finding("gradients-accumulate", "clears its gradients, and A never does", fix))
+    elif b.updating.forgets and not a.updating.forgets:
+        summary = "clears its gradients between the batches of one update, so only the last of them counts"
+        fix = f"call optimizer.zero_grad() only after each step{pair.b.line('backward')}"
+        outcome.findings.append(Finding("gradients-accumulate", summary, fix))
     elif _adds_up_other_batches(pair):
         passes = a.batching.passes
         summary = f"adds up the gradients of {b.batching.passes} batches for each update, and A of {passes}"
         fix = "update after each batch" if passes == 1 else f"update after every {passes} batches"
-        outcome.findings.append(Finding("gradients-accumulate", summary, fix + pair.b.line("backward")))
+        outcome.findings.append(
+            Finding("gradients-accumulate", summary, fix + pair.b.line("backward"), changes_batches=True)
+        )
 
 
 def _adds_up_other_batches(pair: Pair) -> bool:
@@ -134,8 +142,17 @@ def _adds_up_other_batches(pair: Pair) -> bool:
 
 def _compare_clipping(pair: Pair, outcome: Outcome) -> None:
     a, b = pair.a.setup.updating.clipping, pair.b.setup.updating.clipping
+    if pair.b.setup.updating.clips_scaled and not pair.a.setup.updating.clips_scaled:
+        summary = "clips its gradients while the scaler of the loss has them scaled up, so far too much is cut"
+        fix = f"call scaler.unscale_(optimizer) before the clipping{pair.b.line('clip')}"
+        outcome.findings.append(Finding("gradient-clipping", summary, fix, b.limit))
     if a.kind == b.kind and math.isclose(a.limit, b.limit, rel_tol=2e-3):
         return
+    # One side may clip in a way that is not seen. If the other's clipping acted, equal updates show that.
+    if pair.traced and pair.updates_agree and not (a.kind and b.kind):
+        has_acted = GLOBAL_NORM in (a.kind, b.kind) and pair.traced.followed.traces[0].largest_norm > a.limit + b.limit
+        if has_acted:
+            return
     fix = _CLIPS[pair.b.setup.framework].get(a.kind, "remove the clipping").format(limit=a.limit)
     where = pair.b.line("clip") or pair.b.line("backward")
     summary = f"{_in_words(b)}, and A {_in_words(a)}"

@@ -9,7 +9,7 @@ import numpy as np
 from .....cases.dtypes import Array
 from .....implementations.training.record import Loss, Mending, Named
 from ..activations import Activation
-from ..findings import Finding, Outcome, size_of
+from ..findings import Finding, Outcome, apart, size_of
 from ..learners import Failed
 from ..pair import Pair
 from ..views import View
@@ -18,18 +18,21 @@ _CLOSE = 2e-4  # Keras clips probabilities, and both round them to float32
 _PADDING = {
     "torch": "set the labels of padded steps to the loss's ignore_index, or divide the masked sum by mask.sum()",
     "Keras": "let the mask reach the loss (mask_zero=True), or give fit a sample_weight that is 0 at padded steps",
+    "TensorFlow": "multiply each step's loss by tf.sequence_mask(lengths), and divide the sum by that of the mask",
     "Flax": "multiply each step's loss by the mask, and divide the sum by mask.sum()",
 }
 _TWICE = {
     "torch": "return the logits: CrossEntropyLoss and BCEWithLogitsLoss apply the {kind} themselves",
     "Keras": "take the activation off the last layer, or leave out from_logits=True",
+    "TensorFlow": "give the loss the logits: it applies the {kind} itself",
     "Flax": "return the logits: optax's losses apply the {kind} themselves",
 }
 
 
 def compare(pair: Pair, outcome: Outcome) -> None:
-    a, b = pair.views
-    pair.load(pair.generic)
+    if pair.gradients_agree or any(finding.cause in ("different-data", "teacher-forcing") for finding in pair.shown):
+        return
+    a, b = pair.pair_outputs()
     # An activation of another kind is a fault of the forward stage.
     activations = {key: _in_its_place(own, a.activations[key]) for key, own in b.activations.items()}
     for k in (0, 1):
@@ -192,7 +195,11 @@ def _formula(pair: Pair, of_a: Loss, of_b: Loss, batch: int) -> Finding:
             f"holds each output against every label of the batch: its outputs are {shapes[0]}, its labels {shapes[1]}"
         )
         return Finding("loss-broadcast", summary, f"give both the same shape, as with output.squeeze(-1){where}")
-    summary = f"has another loss: {of_b.value:.4g} where A has {of_a.value:.4g}{_hint(of_a.gradient, of_b.gradient)}"
+    shown = apart(of_b.value, of_a.value)
+    summary = f"has another loss: {shown[0]} where A has {shown[1]}"
+    if math.isclose(of_a.value, of_b.value, rel_tol=1e-6):
+        summary = "has a loss of A's value, with another gradient"
+    summary += _hint(of_a.gradient, of_b.gradient)
     return Finding("loss-formula", summary, f"use A's loss{pair.a.line('loss')} in place of B's{where}")
 
 

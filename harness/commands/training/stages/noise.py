@@ -13,6 +13,7 @@ from .....implementations.training.record import (
     Setup,
 )
 from .....implementations.weights.record import WeightedLayer
+from ....judging.training import CHANGES, GRADIENTS, STATISTICS
 from ..findings import Finding, Outcome, listed
 from ..learners import Failed
 from ..pair import Pair
@@ -28,6 +29,7 @@ _SPELLINGS = {
         SHARED_DROPOUT: "SpatialDropout1D({rate:g})",
         RECURRENT_DROPOUT: "recurrent_dropout={rate:g}",
     },
+    "TensorFlow": {DROPOUT: "tf.nn.dropout(x, rate={rate:g})"},
     "Flax": {DROPOUT: "Dropout({rate:g})", SHARED_DROPOUT: "Dropout({rate:g}, broadcast_dims=(1,))"},
 }
 _TRAINING_MODE = {
@@ -41,17 +43,19 @@ def compare(pair: Pair, outcome: Outcome) -> None:
     outcome.evidence = f"noise in {len(a.noise)} places of A, and {len(b.noise)} of B" if a.noise or b.noise else "none"
     _compare_modes(pair, outcome)
     _compare_momenta(pair, outcome)
-    if a.noise and b.noise and any(noise.kind == OTHER_NOISE for noise in (*a.noise, *b.noise)):
-        raise Failed("One side has noise that is no dropout, and whose size cannot be read.")
     if a.noise and b.noise:
         pair.need_mapping()
     _compare_dropout(pair, outcome)
+    if all(any(noise.kind == OTHER_NOISE for noise in setup.noise) for setup in (a, b)):
+        if any(noise.kind == OTHER_NOISE and noise.is_layer for noise in (*a.noise, *b.noise)):
+            outcome.not_covered.append("the size of the noise that is no dropout")
+        raise Failed("Both sides have noise that is no dropout, and whose size cannot be read.")
 
 
 def _compare_dropout(pair: Pair, outcome: Outcome) -> None:
-    left = list(pair.b.setup.noise)
+    of_a, left = (_switched_off(pair, learner.setup) for learner in pair.learners)
     unmatched = []
-    for noise in pair.a.setup.noise:
+    for noise in of_a:
         same = [one for one in left if _is_at(pair, noise, one) and _is_like(noise, one)]
         if not same:
             unmatched.append(noise)
@@ -68,7 +72,14 @@ def _compare_dropout(pair: Pair, outcome: Outcome) -> None:
     for noise in left:
         summary = f"has {_named(noise)} {_place(noise, pair.b.setup)}, and A has none there"
         mending = Mending(dropout={noise.line: 0.0}) if noise.rate and noise.line else None
-        outcome.findings.append(Finding("dropout", summary, f"remove it{_line(noise)}", noise.rate, False, mending))
+        outcome.findings.append(
+            Finding("dropout", summary, f"remove it{_line(noise)}", noise.rate, False, mending, _reach(noise))
+        )
+
+
+def _switched_off(pair: Pair, setup: Setup) -> list[Noise]:
+    """Noise that is written by hand stays on, so equal gradients vouch for it."""
+    return [noise for noise in setup.noise if noise.is_layer or noise.kind != OTHER_NOISE or not pair.gradients_agree]
 
 
 def _is_like(a: Noise, b: Noise) -> bool:
@@ -76,11 +87,15 @@ def _is_like(a: Noise, b: Noise) -> bool:
 
 
 def _is_at(pair: Pair, a: Noise, b: Noise) -> bool:
-    return (not a.after and not b.after) or bool(_in_b(pair, a) & b.after)
+    if a.after is None or b.after is None:
+        return True
+    return (not a.after and not b.after) or bool((_in_b(pair, a) or frozenset()) & b.after)
 
 
-def _in_b(pair: Pair, noise: Noise) -> frozenset[str]:
+def _in_b(pair: Pair, noise: Noise) -> frozenset[str] | None:
     """B's tensors for the layers that A's noise follows."""
+    if noise.after is None:
+        return None
     layers = [layers.b for layers in pair.mapping.pairs if noise.after & layers.a.tensors.keys()]
     return frozenset(name for layer in layers for name in layer.tensors)
 
@@ -88,7 +103,8 @@ def _in_b(pair: Pair, noise: Noise) -> frozenset[str]:
 def _in_place_of(pair: Pair, a: Noise, b: Noise) -> Finding:
     wanted = replace(a, after=_in_b(pair, a))
     summary = f"has {_named(b)} {_place(b, pair.b.setup)}, and A has {_named(a)} {_place(a, pair.a.setup)}"
-    fix = f"use {_spelled(pair, a)} {_place(wanted, pair.b.setup)} in its place{_line(b)}"
+    place = "" if wanted.after is None else f" {_place(wanted, pair.b.setup)}"
+    fix = f"use {_spelled(pair, a)}{place} in its place{_line(b)}"
     mending = Mending(dropout={b.line: a.rate}) if a.kind == b.kind and b.line and _is_at(pair, a, b) else None
     return Finding("dropout", summary, fix, b.rate, False, mending)
 
@@ -96,8 +112,14 @@ def _in_place_of(pair: Pair, a: Noise, b: Noise) -> Finding:
 def _lacking(pair: Pair, noise: Noise) -> Finding:
     wanted = replace(noise, after=_in_b(pair, noise))
     summary = f"lacks the {_named(noise)} that A has {_place(noise, pair.a.setup)}"
-    fix = f"add {_spelled(pair, noise)} {_place(wanted, pair.b.setup)}{pair.b.line(*sorted(wanted.after)[:1])}"
-    return Finding("dropout", summary, fix, 0.0, is_fault=False)
+    place = "where A has it" if wanted.after is None else _place(wanted, pair.b.setup)
+    fix = f"add {_spelled(pair, noise)} {place}{pair.b.line(*sorted(wanted.after or ())[:1])}"
+    return Finding("dropout", summary, fix, 0.0, is_fault=False, reach=_reach(noise))
+
+
+def _reach(noise: Noise) -> tuple[str, ...]:
+    """Noise that is written by hand is not switched off, and so shows in the traces."""
+    return (GRADIENTS, CHANGES, STATISTICS) if noise.kind == OTHER_NOISE and not noise.is_layer else ()
 
 
 def _named(noise: Noise) -> str:
@@ -109,6 +131,8 @@ def _spelled(pair: Pair, noise: Noise) -> str:
 
 
 def _place(noise: Noise, setup: Setup) -> str:
+    if noise.after is None:
+        return f"at {noise.line}" if noise.line else "in its model"
     layers: list[WeightedLayer] = [layer for layer in setup.layers if noise.after & layer.tensors.keys()]
     if not layers:
         return "on the input"
@@ -120,20 +144,20 @@ def _line(noise: Noise) -> str:
 
 
 def _compare_modes(pair: Pair, outcome: Outcome) -> None:
-    a, b = (setup.inference_from if _has_modes(setup) else None for setup in (pair.a.setup, pair.b.setup))
+    a, b = (setup.inference_from if has_modes(setup) else None for setup in (pair.a.setup, pair.b.setup))
     if a is None and b is not None:
         when = f"from update {b + 1:,} on" if b else "from the start"
         summary = f"trains in inference mode {when}, without dropout or the statistics of a batch"
-        fix = _TRAINING_MODE[pair.b.setup.framework] + pair.b.line("backward")
+        fix = _TRAINING_MODE.get(pair.b.setup.framework, "train in training mode") + pair.b.line("backward")
         outcome.findings.append(Finding("training-mode", summary, fix, b, mending=Mending(training_mode=True)))
-    elif a is not None and b is None and _has_modes(pair.b.setup):
+    elif a is not None and b is None and has_modes(pair.b.setup):
         summary = f"trains in training mode, and A in inference mode from update {a + 1:,} on"
         outcome.findings.append(
             Finding("training-mode", summary, "A is likely the one to change; or use inference mode")
         )
 
 
-def _has_modes(setup: Setup) -> bool:
+def has_modes(setup: Setup) -> bool:
     return any(not noise.always for noise in setup.noise) or any(norm.momentum for norm in setup.norms.values())
 
 
@@ -152,4 +176,4 @@ def _compare_momenta(pair: Pair, outcome: Outcome) -> None:
     summary = f"moves the running statistics of {listed(names)} by {own:g} of each batch's, and A by {share:g}"
     momentum = share if pair.b.setup.framework == "torch" else 1 - share
     fix = f"pass momentum={momentum:g}: torch's is one minus Keras's{pair.b.line(*wanted)}"
-    outcome.findings.append(Finding("training-mode", summary, fix, own, False, Mending(norms=wanted)))
+    outcome.findings.append(Finding("training-mode", summary, fix, own, False, Mending(norms=wanted), (STATISTICS,)))

@@ -2,15 +2,22 @@
 
 from .....implementations.training.record import Mending, Setup
 from .....implementations.weights.record import Role
+from ....judging.training import CHANGES, GRADIENTS, STATISTICS
 from ..findings import Finding, Outcome, listed
 from ..pair import Pair
 
 _TRAIN = {
     "torch": "give the optimizer all of model.parameters(), with requires_grad on; zero_grad only before backward",
     "Keras": "leave trainable=True, and apply the gradients of all of model.trainable_weights",
+    "TensorFlow": "leave it trainable, and among the var_list that the optimizer is given",
     "Flax": "keep it among the parameters that the optimizer updates",
 }
-_FREEZE = {"torch": "call requires_grad_(False) on", "Keras": "set trainable=False for", "Flax": "mask the updates of"}
+_FREEZE = {
+    "torch": "call requires_grad_(False) on",
+    "Keras": "set trainable=False for",
+    "TensorFlow": "set trainable=False for",
+    "Flax": "mask the updates of",
+}
 
 
 def compare(pair: Pair, outcome: Outcome) -> None:
@@ -36,13 +43,16 @@ def compare(pair: Pair, outcome: Outcome) -> None:
     # A GRU that resets before the product lacks a bias for that reason, which the forward stage names.
     if _differ_in_reset(pair):
         lacking, extra = [], []
+    if pair.updates_agree:  # a rule that cannot be read may make up for any of these
+        idle, lacking, extra, doubled, single = [], [], [], [], []
     if idle:
         summary = f"never changes {listed(idle)}, which A trains"
         fix = _TRAIN[b.framework] + pair.b.line("optimizer")
         outcome.findings.append(Finding("not-trained", summary, fix, _once(idle), mending=Mending(trained=_once(idle))))
     if lacking:
         summary = f"has nothing for {listed(lacking)}, which A trains"
-        outcome.findings.append(Finding("not-trained", summary, "give that layer its bias or scale", _once(lacking)))
+        fix, reach = "give that layer its bias or scale", (GRADIENTS, CHANGES, STATISTICS)
+        outcome.findings.append(Finding("not-trained", summary, fix, _once(lacking), reach=reach))
     if extra:
         summary = f"trains {listed(extra)}, which A lacks or leaves as it is"
         fix = f"{_FREEZE[b.framework]} {listed(extra)}, or leave it out{pair.b.line(extra[0])}"
@@ -58,7 +68,8 @@ def compare(pair: Pair, outcome: Outcome) -> None:
             Finding("two-biases", summary, "double the gradient of B's bias, or freeze one of A's", names, False)
         )
     outcome.evidence = f"{len(b.updating.rules)} tensors trained, in {len(pair.mapping.pairs)} pairs of layers"
-    pair.need_mapping()
+    if not outcome.findings:
+        pair.need_mapping()
 
 
 def _trained(role: Role | None, setup: Setup) -> list[str]:

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from .....implementations.training.record import FOREVER, Updating
+from ....judging.ledger import question
 from ..findings import Outcome
 from ..learners import Failed
 from ..pair import Pair
 
 _SLACK = 0.02  # of the updates so far: one side may drop a last small batch, or count from one
 _CLOSE = 0.005
-_RATE = {"torch": "lr", "Keras": "learning_rate", "Flax": "learning_rate"}
+_RATE = {"torch": "lr", "Keras": "learning_rate", "TensorFlow": "learning_rate", "Flax": "learning_rate"}
 
 
 def differences(pair: Pair, outcome: Outcome) -> Iterator[tuple[str, str]]:
@@ -22,15 +23,20 @@ def differences(pair: Pair, outcome: Outcome) -> Iterator[tuple[str, str]]:
         summary = f"{_on_plateau(b)} when a score stops improving, and A {_on_plateau(a)}"
         yield summary, f"use ReduceLROnPlateau with factor={a.plateau:g}" if a.plateau else "remove ReduceLROnPlateau"
     elif a.plateau:
-        outcome.not_covered.append("when ReduceLROnPlateau acts")
+        outcome.not_covered.append("when ReduceLROnPlateau acts, beyond this run")
+    if not a.rates or not b.rates:
+        return
     ends = [_known_until(pair, side) for side in (0, 1)]
     if any(end < (learner.setup.batching.updates or FOREVER) - 1 for end, learner in zip(ends, pair.learners)):
         outcome.not_covered.append(f"the learning rate after update {min(ends) + 1:,}")
+    _ask_about_the_rest(pair, ends, outcome)
     # With another batch size, a schedule by epochs comes at other updates.
     departures = [_departure(a, b, stretch, ends) for stretch in dict.fromkeys([1.0, _stretch(pair)])]
     if None in departures:
         return
     update = departures[0] or 0
+    if pair.traced and pair.updates_agree and update < len(pair.traced.gaps):
+        return
     rates = a.rate_at(update), b.rate_at(update)
     name = _RATE[pair.b.setup.framework]
     if len({*a.rates.values()}) == len({*b.rates.values()}) == 1:
@@ -45,6 +51,24 @@ def differences(pair: Pair, outcome: Outcome) -> Iterator[tuple[str, str]]:
         yield summary, f"{course}; follow that, and check whether it steps by update or by epoch"
 
 
+def _ask_about_the_rest(pair: Pair, ends: list[int], outcome: Outcome) -> None:
+    """One side may have a schedule that first acts beyond the run, and the other a loop that could do anything there."""
+    for side, learner in enumerate(pair.learners):
+        rates, other = learner.setup.updating.rates, pair.learners[1 - side]
+        changes = [update for update in sorted(rates) if not math.isclose(rates[update], rates[0], rel_tol=_CLOSE)]
+        if (
+            pair.traced
+            and changes
+            and ends[1 - side] < changes[0]
+            and not pair.traced.followed.traces[1 - side].end.finished
+        ):
+            text = (
+                f"{learner.label} changes its rate at about update {changes[0] + 1:,}, and {other.label} has no "
+                f"schedule that could be read. To see whether it follows, run with --steps {changes[0] + 2}."
+            )
+            outcome.rows.append(question(text))
+
+
 def _on_plateau(updating: Updating) -> str:
     return f"multiplies its rate by {updating.plateau:g}" if updating.plateau else "keeps its rate"
 
@@ -52,6 +76,10 @@ def _on_plateau(updating: Updating) -> str:
 def _known_until(pair: Pair, side: int) -> int:
     setup = pair.learners[side].setup
     last, total = max(setup.updating.rates), setup.batching.updates or FOREVER
+    if pair.traced and pair.traced.followed.traces[side].end.finished:
+        return total - 1 if pair.traced.followed.epoch_limits else last
+    if setup.updating.schedule_is_known and not setup.updating.plateau and len({*setup.updating.rates.values()}) == 1:
+        return total - 1
     return total - 1 if last >= (1 - _SLACK) * total - 1 else last
 
 

@@ -33,6 +33,14 @@ _SPELLINGS = {
         "normal": "RandomNormal(stddev={value:.3g}) for {name}",
         "forget": "unit_forget_bias=True for {name}",
     },
+    "TensorFlow": {
+        "constant": "tf.constant_initializer({value:.3g}) for {name}",
+        "orthogonal": "tf.orthogonal_initializer({value:.3g}) for {name}",
+        "glorot": "tf.glorot_uniform_initializer() for {name}",
+        "uniform": "tf.random_uniform_initializer(-{value:.3g}, {value:.3g}) for {name}",
+        "normal": "tf.random_normal_initializer(stddev={value:.3g}) for {name}",
+        "forget": "zeros for {name}, and forget_bias={value:.3g} for its cell",
+    },
     "Flax": {
         "constant": "initializers.constant({value:.3g}) for {name}",
         "orthogonal": "initializers.orthogonal({value:.3g}) for {name}",

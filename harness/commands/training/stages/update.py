@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .....implementations.training.record import Mending, Named, Rule, Setup
+from .....implementations.training.record import BY_HAND, Mending, Named, Rule, Setup
 from ..findings import Finding, Outcome, listed, size_of
 from ..learners import ask_both
 from ..pair import Pair
@@ -14,9 +14,10 @@ from . import epsilon, schedule
 _SPELLINGS = {
     "torch": {"rho": "alpha", "epsilon": "eps", "beta_1": "betas[0]", "beta_2": "betas[1]", "l2": "weight_decay"},
     "Keras": {},
+    "TensorFlow": {"rho": "decay", "beta_1": "beta1", "beta_2": "beta2"},
     "Flax": {"rho": "decay", "epsilon": "eps", "beta_1": "b1", "beta_2": "b2"},
 }
-_SWITCHES = ("nesterov", "amsgrad", "centered", "maximize", "use_ema")
+_SWITCHES = ("nesterov", "amsgrad", "centered", "maximize")
 _JUDGED_APART = ("epsilon", "l2", "weight_decay", "rate")
 _CLOSE = 1e-3  # Keras computes Adam's corrections in float32
 _EPSILONS = 40  # Keras's Adam starts with an epsilon that is 32 times its own
@@ -26,18 +27,22 @@ def compare(pair: Pair, outcome: Outcome) -> None:
     rules = _paired_rules(pair)
     kinds = {(a.kind, b.kind) for a, b in rules.values() if a.kind != b.kind}
     for kind_a, kind_b in kinds:
-        _add(pair, outcome, f"updates with {kind_b}, and A with {kind_a}", f"use {kind_a}, with A's settings")
+        if BY_HAND not in (kind_a, kind_b) and not pair.updates_agree:
+            _add(pair, outcome, f"updates with {kind_b}, and A with {kind_a}", f"use {kind_a}, with A's settings")
     if not kinds:
         _compare_settings(pair, rules, outcome)
     for summary, fix in schedule.differences(pair, outcome):
         _add(pair, outcome, summary, fix)
     _compare_habits(pair, outcome)
     pair.need_mapping()
+    if rules and not kinds and (found := epsilon.difference(pair, rules)):
+        _add(pair, outcome, *found)
+    if pair.updates_agree or any(BY_HAND in both for both in kinds):
+        return
     weights = _same_weights(pair)
     _compare_decay(pair, rules, weights, outcome)
-    if not kinds and (found := epsilon.difference(pair, rules)):
-        _add(pair, outcome, *found)
-    _compare_changes(pair, rules, weights, outcome)
+    if not pair.gradients_agree and (pair.traced is None or (not outcome.findings and not pair.traced.is_mostly_judged)):
+        _compare_changes(pair, rules, weights, outcome)
 
 
 def _paired_rules(pair: Pair) -> dict[str, tuple[Rule, Rule]]:
@@ -103,13 +108,14 @@ def _shared_biases(pair: Pair) -> set[str]:
 def _compare_habits(pair: Pair, outcome: Outcome) -> None:
     a, b = pair.a.setup.updating, pair.b.setup.updating
     has_state = any(rule.kind != "SGD" or rule.settings.get("momentum") for rule in b.rules.values())
-    if a.restarts != b.restarts and has_state:
+    if a.restarts != b.restarts and has_state and not pair.updates_agree:
         who = (
             "makes a new optimizer as it goes, and A keeps one" if b.restarts else "keeps one optimizer, and A does not"
         )
         _add(pair, outcome, f"{who}: a new one has lost its averages", "make the optimizer once, before the loop")
     if a.alters_weights and b.alters_weights:
         outcome.not_compared = "Both sides constrain their weights, and how cannot be compared."
+        outcome.not_covered.append("the constraints on the weights, where they did not act")
     elif a.alters_weights:
         _add(pair, outcome, "lacks the constraint that A has on its weights", "apply it after each update")
     elif b.alters_weights:
@@ -132,9 +138,15 @@ def _compare_decay(
     pair: Pair, rules: dict[str, tuple[Rule, Rule]], weights: tuple[Named, Named], outcome: Outcome
 ) -> None:
     """An L2 penalty in the loss is the same as torch's weight_decay, and under plain SGD so is a decoupled decay."""
-    views = pair.views
-    pair.load(weights)
-    penalties = [view.loss_at(pair.logits, view.activations, view.batches[0]).penalty for view in views]
+    penalties: list[Named] = [{}, {}]
+    if (
+        not pair.gradients_agree
+        or (any(_decays(rule)[0] for both in rules.values() for rule in both)
+        and _can_replay(pair))
+    ):
+        views = pair.views
+        pair.load(weights)
+        penalties = [view.loss_at(pair.logits, view.activations, view.batches[0]).penalty for view in views]
     zeros = {name: np.zeros(values.shape) for name, values in weights[0].items()}
     of_a, of_b = pair.mapping.gradients(zeros | penalties[0]), penalties[1]
     coupled: list[str] = []
@@ -157,6 +169,10 @@ def _compare_decay(
         _add(pair, outcome, summary, "add the same penalty to the loss as A does", "loss-formula")
     else:
         _add(pair, outcome, summary, _decay_fix(pair.b.setup, a, bool(of_a[name].any())))
+
+
+def _can_replay(pair: Pair) -> bool:
+    return all(learner.setup.is_replayable for learner in pair.learners)
 
 
 def _decays(rule: Rule) -> tuple[float, float]:

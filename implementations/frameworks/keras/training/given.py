@@ -13,8 +13,8 @@ from .. import live
 from ..file import read_config
 from ..runtime import Keras
 from .backends import Tensors
-from .fitting import compiled_trainee, updating_of
-from .spy import has_own_step
+from .compiled import compiled_trainee, updating_of
+from .replay import has_own_step
 from .trainee import KerasTrainee
 
 
@@ -39,15 +39,15 @@ def from_objects(model: Any, loss: Any, optimizer: Any, batching: Batching) -> K
             return sum(model.losses, value)
 
         trainee = KerasTrainee(model, trainee.call, total, keras.optimizers.get(optimizer))
-    trainee.setup = trainee.described(batching, updating_of(trainee, None))
+    trainee.setup = trainee.described(batching, updating_of(trainee))
     if loss is None and has_own_step(model):
         why = "has a train_step of its own, which can be followed only in a script"
         trainee.setup = replace(trainee.setup, unseen=dict.fromkeys(("loss", "gradients", "update"), why))
     return trainee
 
 
-def load_compiled(path: Path, trust: bool) -> Any:
-    version, _ = read_config(path)
+def load_compiled(path: str, trust: bool) -> Any:
+    version, _ = read_config(Path(path))
     is_old = not version.startswith("3") and importlib.util.find_spec("tf_keras") is not None
     try:
         return Keras("tf_keras" if is_old else "keras").keras.models.load_model(str(path), safe_mode=not trust)

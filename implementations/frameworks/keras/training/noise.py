@@ -1,76 +1,18 @@
-"""Dropout and other noise in a Keras model: where it is, and how it is switched off."""
+"""Where in a Keras model its dropout and other noise is."""
 
-import contextlib
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from ....training import nests, places
-from ....training.record import ATTENTION_DROPOUT, DROPOUT, OTHER_NOISE, RECURRENT_DROPOUT, SHARED_DROPOUT, Noise
+from ....training.listeners.keras_noise import OF_CELLS, calls_through, cells_in, noise_of
+from ....training.record import ATTENTION_DROPOUT, DROPOUT, RECURRENT_DROPOUT, SHARED_DROPOUT, Noise
 from .. import live
 from ..variables import named_variables
 
-# By the start of a layer's class name: the kind of its noise, and the attribute that holds its rate.
-_LAYERS = {
-    "SpatialDropout": (SHARED_DROPOUT, "rate"),
-    "Dropout": (DROPOUT, "rate"),
-    "AlphaDropout": ("alpha dropout", "rate"),
-    "Gaussian": (OTHER_NOISE, ""),
-    "Random": (OTHER_NOISE, ""),
-}
-_OF_CELLS = {"dropout": SHARED_DROPOUT, "recurrent_dropout": RECURRENT_DROPOUT}
-
-
-def is_of_keras(code: Any) -> bool:
-    """Whether a class or a function is the library's own."""
-    return code.__module__.partition(".")[0] in ("keras", "tf_keras")
-
-
-def _noise_of(layer: Any) -> tuple[str, str] | None:
-    for base in type(layer).__mro__:
-        for start, found in _LAYERS.items():
-            if base.__name__.startswith(start) and is_of_keras(base) and "RNNCell" not in base.__name__:
-                return found
-    return None
-
-
-def _cells(model: Any) -> list[Any]:
-    return [layer for layer in model._flatten_layers() if "recurrent_dropout" in vars(layer)]
-
-
-@contextlib.contextmanager
-def _calls_through(layers: list[Any], around: Callable[..., Any]) -> Iterator[None]:
-    before = [vars(layer).get("call") for layer in layers]
-    try:
-        for layer in layers:
-            vars(layer)["call"] = functools.update_wrapper(functools.partial(around, layer, layer.call), layer.call)
-        yield
-    finally:
-        for layer, call in zip(layers, before):
-            del vars(layer)["call"]
-            if call is not None:
-                vars(layer)["call"] = call
-
-
-@contextlib.contextmanager
-def without_noise(model: Any) -> Iterator[None]:
-    def in_inference(layer: Any, call: Any, inputs: Any, /, *_: Any, **options: Any) -> Any:
-        return call(inputs, **options | {"training": False})
-
-    rates = [(cell, name, vars(cell)[name]) for cell in _cells(model) for name in _OF_CELLS if name in vars(cell)]
-    try:
-        for cell, name, _ in rates:
-            vars(cell)[name] = 0.0
-        with _calls_through(list(filter(_noise_of, model._flatten_layers())), in_inference):
-            yield
-    finally:
-        for cell, name, rate in rates:
-            vars(cell)[name] = rate
-
 
 def is_noisy(model: Any) -> bool:
-    in_cells = any(vars(cell).get(name) for cell in _cells(model) for name in _OF_CELLS)
-    return in_cells or any(map(_noise_of, model._flatten_layers()))
+    in_cells = any(vars(cell).get(name) for cell in cells_in(model) for name in OF_CELLS)
+    return in_cells or any(map(noise_of, model._flatten_layers()))
 
 
 def noise_in(model: Any, forward: Callable[[], object]) -> list[Noise]:
@@ -94,7 +36,7 @@ def noise_in(model: Any, forward: Callable[[], object]) -> list[Noise]:
         sources.update({id(tensor): (tensor, latest) for tensor in nests.flat(result, "").values()})
         return result
 
-    with _calls_through(_steps_of(model), noting):
+    with calls_through(_steps_of(model), noting):
         forward()
     return list(found)
 
@@ -109,7 +51,7 @@ def _steps_of(layer: Any) -> list[Any]:
 
 def _noise_at(layer: Any, before: frozenset[str], own: frozenset[str]) -> Iterator[Noise]:
     line = places.made_at(layer)
-    if noise := _noise_of(layer):
+    if noise := noise_of(layer):
         kind, attribute = noise
         if kind == DROPOUT and getattr(layer, "noise_shape", None):
             kind = SHARED_DROPOUT
@@ -117,8 +59,8 @@ def _noise_at(layer: Any, before: frozenset[str], own: frozenset[str]) -> Iterat
             yield Noise(kind, float(getattr(layer, attribute, 0.0)), before, line, is_layer=True)
     elif getattr(getattr(layer, "_dropout_layer", None), "rate", 0):
         yield Noise(ATTENTION_DROPOUT, layer._dropout_layer.rate, own, line)
-    for cell in _cells(layer):
-        for name, kind in _OF_CELLS.items():
+    for cell in cells_in(layer):
+        for name, kind in OF_CELLS.items():
             if rate := vars(cell).get(name):
                 yield Noise(kind, float(rate), own if kind == RECURRENT_DROPOUT else before, line)
 
@@ -129,5 +71,5 @@ def set_rates(model: Any, rates: dict[str, float]) -> None:
         rate = rates.get(places.made_at(layer))
         if rate is not None and hasattr(layer, "rate"):
             layer.rate = rate
-        for cell in _cells(layer) if rate is not None else ():
-            vars(cell).update({name: rate for name in _OF_CELLS if vars(cell).get(name)})
+        for cell in cells_in(layer) if rate is not None else ():
+            vars(cell).update({name: rate for name in OF_CELLS if vars(cell).get(name)})

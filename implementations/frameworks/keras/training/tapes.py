@@ -1,7 +1,9 @@
-"""Follows a loop that uses TensorFlow's `GradientTape`, for a `Watch`."""
+"""The first step under a `GradientTape`, kept so that its model and its loss can be called again."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import importlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,12 +13,10 @@ from tensorflow.python.framework import op_callbacks
 
 from ....programs.trees import as_array
 from ....training import nests, places
-from ....training.patching import wrap
-from ....training.record import Batch, CannotWatch, Named, Updating
+from ....training.record import Batch, Named, Setup
 from ....training.tape import LAYER, OTHER, PICK, Operation, Step, Tape
-from ....training.watch import Watch, of_each_example
+from .. import live
 from .backends import Tensors, backend_of
-from .optimizers import clipping_of, inner, rate_of, rates_of, rules_of, schedule_of
 from .trainee import KerasTrainee
 
 _PICKS = ("GatherV2", "StridedSlice")
@@ -46,163 +46,75 @@ def is_recording() -> bool:
     return bool(record.could_possibly_record())
 
 
-class TapeSpy:
-    def __init__(self, keras: Any, watch: Watch) -> None:
-        self._keras, self._watch = keras, watch
-        self.is_on, self._inside = True, False
+class TapeReplay:
+    def __init__(self) -> None:
         self._tape: Tape | None = None
         self._first: Step | None = None
-        self._trainee: KerasTrainee | None = None
-        self._returned: dict[object, Any] = {}
-        self._reached: set[int] = set()
-        self._applied: set[str] = set()
-        self._optimizer: Any = None
-        self._restarts = False
+        self._is_first, self._is_paused = True, False
         self._callback = self._note
-        wrap(keras.layers.Layer, "__call__", self._call)
-        wrap(keras.Model, "__call__", self._call)
-        wrap(tf.GradientTape, "gradient", self._gradient)
-        wrap(keras.optimizers.Optimizer, "apply_gradients", self._apply_gradients)
-        if hasattr(keras.optimizers.Optimizer, "apply"):
-            wrap(keras.optimizers.Optimizer, "apply", self._apply)
-        tf.config.run_functions_eagerly(True)
 
-    def _call(self, call: Callable[..., Any], layer: Any, /, *arguments: Any, **options: Any) -> Any:
-        if self._inside or not self.is_on or not tf.executing_eagerly() or not (self._trainee or is_recording()):
-            return call(layer, *arguments, **options)
-        self._watch.before_forward()
-        called = Called(layer, arguments, options)
-        key = id(layer), *(tuple(tensor.shape) for tensor in called.inputs.values())
-        self._inside = True
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self._is_paused = True
         try:
-            returned = self._returned.get(key) if self._trainee else None
-            if returned is None:
-                returned = call(layer, *arguments, **options)
+            yield
         finally:
-            self._inside = False
-        if not layer.weights:
-            return returned
-        is_masked = any(getattr(one, "_keras_mask", None) is not None for one in nests.flat(returned, "").values())
-        if not is_masked:
-            self._returned[key] = returned
-        return self._recorded(called, returned) if is_recording() else returned
+            self._is_paused = False
 
-    def _recorded(self, called: Called, returned: Any) -> Any:
-        """Outputs of their own, from which alone the loss can be computed."""
-        backend, originals = backend_of(self._keras, called.model), nests.flat(returned, "output")
-        self._inside = True
-        outputs = {name: tf.identity(tensor) for name, tensor in originals.items()}
-        activations = {name: backend.activation_of(tensor) for name, tensor in originals.items()}
-        self._inside = False
+    def recorded(self, model: Any, arguments: Any, options: Any, returned: Any) -> Any:
+        """Note a call of a model. It gets outputs of its own, from which alone the loss can be computed."""
+        backend = backend_of(importlib.import_module(live.package_of(model)), model)
+        called, originals = Called(model, arguments, options), nests.flat(returned, "output")
+        with self.paused():
+            outputs = {name: tf.identity(tensor) for name, tensor in originals.items()}
         if self._tape is None:
             self._tape = Tape()
             op_callbacks.add_op_callback(self._callback)
         inputs = list(called.inputs.values())
         self._tape.operations.append(Operation(LAYER, list, inputs, list(outputs.values()), detail=called))
         for name, tensor in outputs.items():
-            backend.standing_in(tensor, backend.mask_of(originals[name]), activations[name])
+            with self.paused():
+                activation = backend.activation_of(originals[name])
+            backend.standing_in(tensor, backend.mask_of(originals[name]), activation)
         return nests.filled(returned, "output", outputs)
 
-    def _note(self, kind: str, inputs: Any, attributes: Any, outputs: Any, *_: Any, **__: Any) -> None:
-        if self._tape is not None and not self._inside and outputs:
-            run = functools.partial(_executed, kind, attributes, len(outputs))
-            line = "" if self._first else places.here()
-            self._tape.operations.append(Operation(PICK if kind in _PICKS else OTHER, run, [*inputs], [*outputs], line))
+    def batch_for(self, loss: Any) -> Batch | None:
+        """Return the inputs and the labels that a loss came from, if it came straight from one model."""
+        tape = self.stop()
+        step = tape.step_to(loss) if tape else None
+        if step is not None and not step.is_one_call:
+            step = None
+        if self._is_first:
+            self._first, self._is_first = step, False
+        return step and Batch(_arrays(step.layers[0].detail.inputs), _arrays(_labels_of(step)))
 
-    def _stop_recording(self) -> Tape | None:
+    def stop(self) -> Tape | None:
         tape, self._tape = self._tape, None
         if tape is not None:
             op_callbacks.remove_op_callback(self._callback)
         return tape
 
-    def _gradient(self, gradient: Any, tape: Any, /, target: Any, sources: Any, *arguments: Any, **options: Any) -> Any:
-        recorded = self._stop_recording()
-        step = recorded.step_to(target) if recorded else None
-        if step is None:
-            return gradient(tape, target, sources, *arguments, **options)
-        if not step.is_one_call:
-            raise CannotWatch(f"calls several models for one loss ({places.here()}). Put them in one keras.Model.")
-        called: Called = step.layers[0].detail
-        batch = Batch(_arrays(called.inputs), _arrays(_labels_of(step)))
-        self._watch.at_backward(batch, called.is_training)
-        if self._first is None:
-            self._first = step
-            self._trainee = KerasTrainee(called.model, called.again, functools.partial(_replayed, step), None)
-            found = gradient(tape, target, sources, *arguments, **options)
-            self._reached = {
-                id(one) for one, d in zip(tf.nest.flatten(sources), tf.nest.flatten(found)) if d is not None
-            }
-            return found
-        return self._made_up(sources)
-
-    def _made_up(self, sources: Any) -> Any:
-        assert self._trainee
-        reached = {name: one for name, one in self._trainee.variables.items() if id(one) in self._reached}
-        probes = self._watch.probe({name: tuple(one.shape) for name, one in reached.items()}) or {}
-        made = {}
-        for name, variable in reached.items():
-            values = probes.get(name)
-            dtype = variable.dtype
-            made[id(variable)] = tf.zeros(variable.shape, dtype) if values is None else tf.constant(values, dtype)
-        return tf.nest.map_structure(lambda variable: made.get(id(variable)), sources)
-
-    def _apply_gradients(self, apply: Any, optimizer: Any, /, grads_and_vars: Any, *others: Any, **options: Any) -> Any:
-        if not self.is_on or self._trainee is None:
-            return apply(optimizer, grads_and_vars, *others, **options)
-        names = {id(variable): name for name, variable in self._trainee.variables.items()}
-        given = {names[id(one)]: gradient for gradient, one in grads_and_vars if id(one) in names}
-        # One that the loss does not reach is the gradients stage's to name.
-        cut_off = {name for name in given if id(self._trainee.variables[name]) not in self._reached}
-        given = {name: gradient for name, gradient in given.items() if gradient is not None}
-        if self._optimizer not in (None, optimizer):
-            if self._applied.isdisjoint(given):
-                raise CannotWatch(f"has two optimizers ({places.here()}), and only one can be followed. Use one.")
-            self._restarts = True
-        self._optimizer = optimizer
-        self._trainee.optimizer = self._trainee.optimizer or inner(optimizer)
-        self._applied |= given.keys() | cut_off
-        seen = _arrays(given) if self._watch.is_probing else {}
-        self._watch.at_update(rate_of(inner(optimizer), self._watch.updates), seen)
-        return getattr(optimizer, "_iterations", optimizer.iterations).assign_add(1)
-
-    def _apply(self, apply: Any, optimizer: Any, /, grads: Any, trainable_variables: Any = None) -> None:
-        if not self.is_on or self._trainee is None:
-            return apply(optimizer, grads, trainable_variables)  # type: ignore[no-any-return]
-        self._apply_gradients(None, optimizer, zip(grads, trainable_variables or optimizer._trainable_variables))
-
-    def trainee(self) -> KerasTrainee | None:
-        self._stop_recording()
-        self.is_on = False
-        tf.config.run_functions_eagerly(False)
-        trainee, watch = self._trainee, self._watch
-        if trainee is None or self._first is None or not watch.updates:
+    def trainee(self, setup: Setup, optimizer: Any) -> KerasTrainee | None:
+        step = self._first
+        if step is None or not setup.batching.batches:
             return None
-        watch.read_probe()
+        called: Called = step.layers[0].detail
+        trainee = KerasTrainee(called.model, called.again, functools.partial(_replayed, step), optimizer)
+        trainee.start |= setup.start
         trainee.load(trainee.start)
-        inputs = [batch.inputs for batch in watch.batches]
-        batching = watch.batching(list(inputs[0]), of_each_example([one.labels for one in watch.batches], inputs))
-        setup = trainee.described(batching, self._updating(trainee, batching.updates))
-        lines = {
-            "loss": self._first.loss_line,
-            "optimizer": places.made_at(trainee.optimizer),
-            "backward": watch.backward_line,
-            "clip": places.line_with("clip", watch.files),
-        }
-        unseen = watch.unseen()
+        described = trainee.described(setup.batching, setup.updating)
+        unseen = dict(setup.unseen)
         if trainee.adds_losses:
-            unseen["loss"] = "has layers that add losses of their own, which cannot be followed through a GradientTape"
-        setup = replace(setup, lines={**setup.lines, **lines}, unseen=unseen)
-        trainee.setup = replace(setup, replayed=True, inference_from=watch.inference_from)
+            unseen["loss"] = "has layers that add losses of their own, which cannot be called again"
+        setup = setup.with_model_of(described, replayed=True, unseen=unseen)
+        trainee.setup = replace(setup, lines={**setup.lines, "loss": step.loss_line})
         return trainee
 
-    def _updating(self, trainee: KerasTrainee, updates: int | None) -> Updating:
-        watch, optimizer = self._watch, trainee.optimizer
-        rules = rules_of(optimizer, {name: one for name, one in trainee.variables.items() if name in self._applied})
-        rates = watch.rates_if_constant(r"\.(learning_rate|lr)\b(\s*[*/]?=[^=]|\.assign)")
-        if schedule_of(optimizer):
-            rates = rates_of(optimizer, updates)
-        clipping = watch.clipping if watch.clipping.kind else clipping_of(optimizer)
-        return Updating(rules, rates, clipping, watch.gain, restarts=self._restarts)
+    def _note(self, kind: str, inputs: Any, attributes: Any, outputs: Any, *_: Any, **__: Any) -> None:
+        if self._tape is not None and not self._is_paused and outputs:
+            run = functools.partial(_executed, kind, attributes, len(outputs))
+            line = places.here() if self._is_first else ""
+            self._tape.operations.append(Operation(PICK if kind in _PICKS else OTHER, run, [*inputs], [*outputs], line))
 
 
 def _executed(kind: str | bytes, attributes: Any, count: int, inputs: list[Any]) -> list[Any]:

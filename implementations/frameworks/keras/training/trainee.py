@@ -12,6 +12,8 @@ import numpy as np
 from ....programs.program import Program
 from ....programs.trees import as_array
 from ....training import nests, places
+from ....training.listeners.keras_noise import is_of_keras, without_noise
+from ....training.listeners.keras_optimizers import inner, unused_copy
 from ....training.record import Batch, Batching, Loss, Mending, Named, Norm, Setup, Updating
 from ....training.trainee import Step, Trainee
 from ...gpus import device_of
@@ -20,11 +22,27 @@ from ..program import KerasProgram
 from ..variables import named_variables
 from ..weights import weighted_layers
 from .backends import Tensors, arrays, backend_of
-from .noise import is_noisy, is_of_keras, noise_in, set_rates, without_noise
-from .optimizers import inner, unused_copy
+from .noise import is_noisy, noise_in, set_rates
 
 Call = Callable[[Tensors, bool], Any]  # from the inputs and whether it is training to what the model returns
 LossOf = Callable[[Tensors, Tensors, Any], Any]  # from the inputs, the labels, and what the model returned
+MENDABLE = (
+    *("start", "frozen", "trained", "norms", "dropout", "clipping", "updating"),
+    *("batches_line", "batch_size", "shuffled"),
+)
+
+
+@contextlib.contextmanager
+def left_as_it_is(model: Any) -> Iterator[None]:
+    """Put back a model's running statistics, and the states of its stateful layers."""
+    loops = [layer for layer in model._flatten_layers() if getattr(layer, "stateful", False)]
+    states = nests.flat([list(getattr(loop, "states", None) or ()) for loop in loops], "")
+    before = [(variable, as_array(variable.numpy())) for variable in (*model.non_trainable_weights, *states.values())]
+    try:
+        yield
+    finally:
+        for variable, values in before:
+            variable.assign(values)
 
 
 class KerasTrainee(Trainee):
@@ -53,13 +71,11 @@ class KerasTrainee(Trainee):
 
     def described(self, batching: Batching, updating: Updating) -> Setup:
         inputs = batching.batches[0].inputs
-        layers = weighted_layers(self.model, functools.partial(self.outputs, inputs, True))
-        if not any(layer.used for layer in layers):  # it was traced before
-            layers = weighted_layers(self.model, functools.partial(self._eagerly, inputs, False))
+        layers = weighted_layers(self.model, functools.partial(self.eagerly, inputs, False))
         noise = []
         if is_noisy(self.model):
-            in_inference = noise_in(self.model, functools.partial(self._eagerly, inputs, False))
-            noise = noise_in(self.model, functools.partial(self._eagerly, inputs, True))
+            in_inference = noise_in(self.model, functools.partial(self.eagerly, inputs, False))
+            noise = noise_in(self.model, functools.partial(self.eagerly, inputs, True))
             noise = [replace(one, always=one in in_inference) for one in noise]
         names = {id(variable): name for name, variable in self.variables.items()}
         norms: dict[str, Norm] = {}
@@ -106,7 +122,7 @@ class KerasTrainee(Trainee):
                 stand_ins[name] = self.backend.standing_in(leaf * 1, masks.get(name), self._activations.get(name, ""))
             return self._loss(inputs, labels, nests.filled(self._returned, "output", stand_ins))
 
-        with self._kept(), without_noise(self.model):
+        with left_as_it_is(self.model), without_noise(self.model):
             value, gradient, penalty = self.backend.differentiate(total, self._tensors(outputs), self.trained)
         zeros = {name: np.zeros_like(values) for name, values in outputs.items()}
         penalty = {name: array for name, array in arrays(penalty).items() if array.any()}
@@ -169,7 +185,7 @@ class KerasTrainee(Trainee):
     def _run(self, method: Callable[..., Any], training: bool, *tensors: Tensors) -> Any:
         training = training or not self._has_modes
         key = method.__name__, training
-        with self._kept(), without_noise(self.model):
+        with left_as_it_is(self.model), without_noise(self.model):
             if key in self._compiled:
                 return self._compiled[key](*tensors)
             self._compiled[key] = self.backend.compiled(lambda *given: method(training, *given))
@@ -179,18 +195,6 @@ class KerasTrainee(Trainee):
                 self._compiled[key] = functools.partial(method, training)
                 return method(training, *tensors)
 
-    def _eagerly(self, inputs: Named, training: bool) -> Any:
-        with self._kept():
+    def eagerly(self, inputs: Named, training: bool) -> Any:
+        with left_as_it_is(self.model):
             return self.call(self._tensors(inputs), training)
-
-    @contextlib.contextmanager
-    def _kept(self) -> Iterator[None]:
-        """Running statistics, and the states of stateful layers, are put back."""
-        loops = [layer for layer in self.model._flatten_layers() if getattr(layer, "stateful", False)]
-        states = nests.flat([list(getattr(loop, "states", None) or ()) for loop in loops], "")
-        before = [(one, as_array(one.numpy())) for one in (*self.model.non_trainable_weights, *states.values())]
-        try:
-            yield
-        finally:
-            for variable, values in before:
-                variable.assign(values)

@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch.utils import _pytree as trees
 
+from ....training.listeners.torch_optimizers import main_group, rules_of
 from ....training.record import FOREVER, Batch, Batching, Named, Updating
 from .model import Model, outputs_in
-from .optimizers import main_group, rules_of
-from .trainee import TorchTrainee
+from .trainee import TorchTrainee, resting_parts
 
 
 def from_objects(module: Any, loss: Any, optimizer: Any, batching: Batching) -> TorchTrainee:
@@ -27,11 +27,11 @@ def from_objects(module: Any, loss: Any, optimizer: Any, batching: Batching) -> 
         returned = trees.tree_map_only(torch.Tensor, lambda tensor: replacements.get(id(tensor), tensor), example)
         return loss(returned, *tensors(batch.labels)).mean()
 
-    trainee = TorchTrainee(Model(module, call), loss_of)
+    trainee = TorchTrainee(Model(module, call), loss_of, resting_parts(module))
     with trainee.running(False), torch.no_grad():
         example = call(batching.batches[0].inputs)
     trainee.add_optimizer(optimizer)
     rules = rules_of([optimizer], {id(one): name for name, one in trainee.parameters.items()})
     rate = float(main_group([optimizer])["lr"])
-    trainee.setup = trainee.described(batching, Updating(rules, {0: rate, FOREVER: rate}))
+    trainee.setup = trainee.described(batching, Updating(rules, {0: rate, FOREVER: rate}, schedule_is_known=True))
     return trainee

@@ -23,7 +23,8 @@ class Model:
     is_recorded: bool = False  # the script calls its layers one by one, so this replays those calls
 
 
-def model_of(step: Step) -> Model:
+def model_of(step: Step, owner: Any) -> Model:
+    """`owner` holds the modules that the step calls."""
     if step.is_one_call:
         called: Called = step.layers[0].detail
 
@@ -32,13 +33,13 @@ def model_of(step: Step) -> Model:
             options = {name: values.pop(name) for name in called.options}
             return called.module(*values.values(), **options)
 
-        return Model(called.module, call)
+        return Model(owner, call)
 
     def replay(inputs: Named) -> Any:
         given = named_tensors("input", step.model.given)
         return step.model({id(given[name]): like(array, given[name]) for name, array in inputs.items()})
 
-    return Model(_owner([operation.detail for operation in step.layers]), replay, is_recorded=True)
+    return Model(owner, replay, is_recorded=True)
 
 
 def inputs_of(step: Step) -> Named:
@@ -106,17 +107,3 @@ def _filled(value: Any, name: str, inputs: Named) -> Any:
     if type(value) in (list, tuple):
         return type(value)(_filled(item, f"{name}.{key}", inputs) for key, item in enumerate(value))
     return value
-
-
-def _owner(calls: list[Called]) -> Any:
-    """The module that holds all those that were called; or else a new one, in which they have the script's names."""
-    called = {call.module: None for call in calls}
-    named = {name: module for call in calls for name, module in call.named.items()}
-    for module in named.values():
-        if called.keys() <= set(module.modules()):
-            return module
-    owner = nn.Module()
-    for k, module in enumerate(called):
-        names = [name for name, known in named.items() if known is module and not hasattr(owner, name)]
-        owner.add_module(names[0] if names else f"module_{k}", module)
-    return owner

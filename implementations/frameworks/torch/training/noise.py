@@ -9,17 +9,11 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from ....training import places
-from ....training.record import ATTENTION_DROPOUT, DROPOUT, OTHER_NOISE, SHARED_DROPOUT, Noise
+from ....training.listeners.torch_habits import DROPOUTS, DROPPING
+from ....training.record import ATTENTION_DROPOUT, DROPOUT, OTHER_NOISE, Noise
 from .recorder import tensors_in
 
-_DROPOUTS = {
-    "dropout": DROPOUT,
-    "alpha_dropout": "alpha dropout",
-    "feature_alpha_dropout": "alpha dropout",
-    **dict.fromkeys(("dropout1d", "dropout2d", "dropout3d"), SHARED_DROPOUT),
-}
 _RANDOM = ("bernoulli", "bernoulli_", "rand", "rand_like", "randn", "randn_like", "normal", "normal_", "uniform_")
-_DROPPING = (nn.RNNBase, nn.MultiheadAttention)  # they do so inside one fused call
 
 
 class WithRates(TorchFunctionMode):  # type: ignore[misc]
@@ -31,21 +25,21 @@ class WithRates(TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, function: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
         options = kwargs or {}
-        if getattr(function, "__name__", "") in _DROPOUTS and "p" in options:
+        if getattr(function, "__name__", "") in DROPOUTS and "p" in options:
             options["p"] = self._rates.get(places.here(), options["p"])
         return function(*args, **options)
 
 
 class _WithoutDropout(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, function: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
-        if getattr(function, "__name__", "") in _DROPOUTS:
+        if getattr(function, "__name__", "") in DROPOUTS:
             return args[0].clone()
         return function(*args, **(kwargs or {}))
 
 
 @contextlib.contextmanager
 def without_dropout(model: Any) -> Iterator[None]:
-    rates = {module: module.dropout for module in model.modules() if isinstance(module, _DROPPING)}
+    rates = {module: module.dropout for module in model.modules() if isinstance(module, DROPPING)}
     try:
         for module in rates:
             module.dropout = 0.0
@@ -68,10 +62,10 @@ class _Survey(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, function: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
         options, name = kwargs or {}, getattr(function, "__name__", "")
         after = self._source_of(tensors_in((args, options)))
-        if name in _DROPOUTS:
+        if name in DROPOUTS:
             rate, is_on = (*args[1:], options.get("p"), options.get("training", options.get("train")))[:2]
             if rate and is_on:
-                kind = DROPOUT if name == "dropout2d" and args[0].ndim == 2 else _DROPOUTS[name]
+                kind = DROPOUT if name == "dropout2d" and args[0].ndim == 2 else DROPOUTS[name]
                 self.found[Noise(kind, float(rate), after, places.here())] = None
         elif name in _RANDOM:
             self.found[Noise(OTHER_NOISE, 0.0, after, places.here())] = None
@@ -93,7 +87,7 @@ def noise_in(model: Any, forward: Callable[[], object]) -> list[Noise]:
         forward()
     found = list(survey.found)
     for name, module in model.named_modules():
-        if isinstance(module, _DROPPING) and module.dropout and module.training:
+        if isinstance(module, DROPPING) and module.dropout and module.training:
             found += _fused(module, f"{name}." if name else "")
     return found
 

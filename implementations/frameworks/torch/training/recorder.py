@@ -31,7 +31,6 @@ class Called:
     module: Any
     arguments: tuple[Any, ...]
     options: dict[str, Any]
-    named: dict[str, Any]  # the modules that the calling code has names for
 
 
 def tensors_in(tree: object) -> list[Any]:
@@ -78,7 +77,7 @@ class Recorder(TorchFunctionMode):  # type: ignore[misc]
                 self.__enter__()
             if self._tape is None or len(self._tape.operations) > _LONGEST:
                 self._tape = Tape()
-            called = Called(module, arguments, options, _named_modules() if self._is_first else {})
+            called = Called(module, arguments, options)
             run = _again(module, arguments, options)
             self._tape.operations.append(Operation(LAYER, run, given, tensors_in(returned), self._line(), called))
         return returned
@@ -141,12 +140,3 @@ def _again_on_a_copy(function: Any, arguments: Any, options: Any) -> Callable[[l
         return [target]
 
     return run
-
-
-def _named_modules() -> dict[str, Any]:
-    named: dict[str, Any] = {}
-    for frame in places.user_frames():
-        for name, value in (*frame.f_locals.items(), *frame.f_globals.items()):
-            if isinstance(value, nn.Module):
-                named.setdefault(name, value)
-    return named

@@ -1,7 +1,6 @@
 """A torch model with its loss and its optimizers."""
 
 import contextlib
-import copy
 from collections.abc import Callable, Iterator
 from dataclasses import fields, replace
 from typing import Any
@@ -13,6 +12,8 @@ from torch import nn
 from ....programs.program import Program
 from ....programs.trees import as_array
 from ....training import places
+from ....training.listeners.torch_optimizers import main_group, relative_rate, unused_copy
+from ....training.listeners.torch_weights import left_as_it_is
 from ....training.record import Batch, Batching, Loss, Mending, Named, Norm, Setup, Updating
 from ....training.trainee import Step, Trainee
 from ..devices import device_name
@@ -20,22 +21,26 @@ from ..program import TorchProgram
 from ..weights import weighted_layers
 from .model import Model, like, outputs_in
 from .noise import idle_dropout, noise_in, without_dropout
-from .optimizers import main_group, relative_rate, unused_copy
 
 LossOf = Callable[[Batch, dict[str, Any]], Any]  # from a batch and the outputs
 
 
+def resting_parts(module: Any) -> list[Any]:
+    """Return the parts that are kept in inference mode on purpose, while others train."""
+    if not any(part.training for part in module.modules() if list(part.parameters(recurse=False))):
+        return []
+    return [part for part in module.modules() if not part.training]
+
+
 class TorchTrainee(Trainee):
-    def __init__(self, model: Model, loss: LossOf) -> None:
+    def __init__(self, model: Model, loss: LossOf, resting: list[Any]) -> None:
+        """`resting` has the parts that stay in inference mode while it trains."""
         self.model, self._loss = model, loss
         self.optimizers: list[Any] = []
         module = model.module
         self.parameters = dict(module.named_parameters())
         self._tensors = self.parameters | {name: one for name, one in module.named_buffers() if one.is_floating_point()}
-        # A script may keep a part in inference mode on purpose.
-        self._resting = [part for part in module.modules() if not part.training]
-        if not any(part.training for part in module.modules() if list(part.parameters(recurse=False))):
-            self._resting = []
+        self._resting = resting
         self.start = self.weights()
 
     def add_optimizer(self, optimizer: Any) -> None:
@@ -96,6 +101,8 @@ class TorchTrainee(Trainee):
         return Loss(float(value.detach()), zeros | gradient, penalty)
 
     def new_optimizer(self) -> Step:
+        if not self.optimizers:
+            raise NotImplementedError
         optimizers = [unused_copy(optimizer) for optimizer in self.optimizers]
         groups = [group for optimizer in optimizers for group in optimizer.param_groups]
         factors = [relative_rate(group, main_group(optimizers)) for group in groups]
@@ -142,20 +149,11 @@ class TorchTrainee(Trainee):
 
     @contextlib.contextmanager
     def _in_mode(self, training: bool) -> Iterator[None]:
-        """Whatever a call leaves in the model is put back: running statistics, and any attribute."""
-        module = self.model.module
-        attributes = [(part, copy.copy(vars(part))) for part in module.modules()]
-        buffers = [(buffer, buffer.detach().clone()) for buffer in module.buffers()]
-        try:
-            module.train(training)
+        with left_as_it_is(self.model.module):
+            self.model.module.train(training)
             for part in self._resting:
                 part.training = False
             yield
-        finally:
-            for part, before in attributes:
-                vars(part).update(before)
-            for buffer, values in buffers:
-                buffer.detach().copy_(values)
 
     @contextlib.contextmanager
     def running(self, training: bool) -> Iterator[None]:

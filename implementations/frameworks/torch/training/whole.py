@@ -12,22 +12,39 @@ from torch.utils.data import DataLoader
 
 from ....programs.trees import as_array
 from ....training import places
+from ....training.listeners.torch_optimizers import made_from
+from ....training.listeners.torch_weights import Modules
 from ....training.patching import wrap
-from ....training.script import Whole
-from ....training.watch import Watch
+from ....training.record import Setup
+from ....training.tracer import Listener, Tracer
 from .model import like, model_of, outputs_in
 from .noise import WithRates
-from .optimizers import made_from
 from .recorder import Recorder
-from .spy import after_closure
-from .trainee import TorchTrainee
+from .trainee import TorchTrainee, resting_parts
 
 _INVERSES = {"softmax": lambda p: p.clamp_min(1e-30).log(), "sigmoid": lambda p: p.logit(1e-7)}
 
 
-class WholeRun:
-    def __init__(self, _: object, watch: Watch, whole: Whole) -> None:
-        self._watch, self._whole, self._mending = watch, whole, whole.mending
+def _after_closure(action: Callable[[Any], None], optimizer: Any, arguments: Any, options: Any) -> Any:
+    """A hook before an optimizer's step. Lightning computes the gradients only inside that, in a closure."""
+    closure = options.get("closure") or next(iter(arguments[1:]), None)
+    if closure is None:
+        return action(optimizer)
+
+    def closure_and_action() -> Any:
+        loss = closure()
+        action(optimizer)
+        return loss
+
+    return arguments[:1], options | {"closure": closure_and_action}
+
+
+class WholeRun(Listener):
+    def __init__(self, tracer: Tracer) -> None:
+        assert tracer.whole is not None
+        self._tracer, self._whole, self._mending = tracer, tracer.whole, tracer.whole.mending
+        self._modules = Modules()
+        self._steps = 0
         self._recorder = Recorder(self._forward)
         self._trainee: TorchTrainee | None = None
         self._unclipped: dict[Any, Any] = {}
@@ -35,13 +52,15 @@ class WholeRun:
         self._optimizers: list[tuple[Any, float]] = []
         self._is_seeded = self._is_pending = self._is_stepping = False
         wrap(nn.Module, "__init__", self._seeding)
-        places.remember_making(nn.Module)
         wrap(DataLoader, "__init__", self._loader)
         wrap(torch.Tensor, "backward", self._backward)
-        register_optimizer_step_pre_hook(functools.partial(after_closure, self._before_step))
+        register_optimizer_step_pre_hook(functools.partial(_after_closure, self._before_step))
         register_optimizer_step_post_hook(self._after_step)
 
-    def trainee(self) -> TorchTrainee | None:
+    def about(self) -> dict[str, str]:
+        return {}
+
+    def trainee(self, setup: Setup) -> TorchTrainee | None:
         self._recorder.stop()
         self._recorder.is_on = False
         return self._trainee
@@ -65,6 +84,8 @@ class WholeRun:
 
     def _forward(self, module: Any, call: Callable[[], Any], given: list[Any]) -> Any:
         mending = self._mending
+        if self._trainee is None and not self._modules.holds(module):
+            self._modules.add(module)
         if mending.training_mode and torch.is_grad_enabled():
             module.train()
         if mending.dropout:
@@ -83,8 +104,10 @@ class WholeRun:
         self._is_pending = True
         if step is not None:
             self._recorder.records = False
-            self._watch.find_loop(stops=False)
-            self._begin(TorchTrainee(model_of(step), lambda batch, outputs: None))
+            self._tracer.listener, owner = self, self._modules.owner()
+            self._begin(TorchTrainee(model_of(step, owner), lambda batch, outputs: None, resting_parts(owner)))
+        self._tracer.updates += 1  # counted by passes, since a script may make its updates by hand
+        self._whole.report(self._tracer.updates)
         if self._trainee and self._mending.clipping:
             parameters = self._trainee.parameters.values()
             self._unclipped = {one: one.grad.clone() for one in parameters if one.grad is not None}
@@ -105,8 +128,7 @@ class WholeRun:
             self._give_to(optimizer)
             self._clip()
             self._step_in_its_place()
-            self._watch.updates += 1
-            self._whole.report(self._watch.updates)
+            self._steps += 1
         if self._optimizers:
             self._put_aside = {one: one.grad for group in optimizer.param_groups for one in group["params"]}
             for parameter in self._put_aside:
@@ -128,7 +150,7 @@ class WholeRun:
     def _step_in_its_place(self) -> None:
         if self._mending.updating is None:
             return
-        rate = self._mending.updating.rate_at(self._watch.updates)
+        rate = self._mending.updating.rate_at(self._steps)
         self._is_stepping = True
         for optimizer, factor in self._optimizers:
             optimizer.param_groups[0]["lr"] = factor * rate

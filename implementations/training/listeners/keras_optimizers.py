@@ -1,15 +1,16 @@
 """Keras's optimizers and schedules, read as rules and rates; and made from them."""
 
-import inspect
-from collections.abc import Mapping
-from typing import Any
+from __future__ import annotations
 
-from ....programs.trees import as_array
-from ....training.record import EACH_NORM, FOREVER, GLOBAL_NORM, MOMENTS, VALUE, Clipping, Rule, Updating
+import inspect
+from typing import Any, Mapping
+
+from ..record import EACH_NORM, FOREVER, GLOBAL_NORM, MOMENTS, VALUE, Clipping, Rule, Updating
+from .keras_weights import as_array
 
 _SETTINGS = (
     *("momentum", "nesterov", "beta_1", "beta_2", "amsgrad", "rho", "centered", "epsilon"),
-    *("initial_accumulator_value", "weight_decay", "use_ema"),
+    *("initial_accumulator_value", "weight_decay"),
 )
 _CLIPS = {"clipnorm": EACH_NORM, "global_clipnorm": GLOBAL_NORM, "clipvalue": VALUE}
 _EPSILON_UNDER_ROOT = ("RMSprop", "Adagrad")
@@ -23,7 +24,8 @@ def inner(optimizer: Any) -> Any:
 
 def rules_of(optimizer: Any, variables: Mapping[str, Any]) -> dict[str, Rule]:
     config, kind = optimizer.get_config(), type(optimizer).__name__
-    settings = {name: float(config[name]) for name in _SETTINGS if config.get(name) is not None} | {"rate": 1.0}
+    settings = {name: float(config[name]) for name in _SETTINGS if config.get(name) is not None}
+    settings["rate"] = 1.0
     has_exclusions = settings.get("weight_decay") and any(getattr(optimizer, name, None) for name in _EXCLUSIONS)
     if has_exclusions:
         optimizer = unused_copy(optimizer)
@@ -31,14 +33,15 @@ def rules_of(optimizer: Any, variables: Mapping[str, Any]) -> dict[str, Rule]:
     rules = {}
     for name, variable in variables.items():
         decays = not has_exclusions or optimizer._use_weight_decay(variable)
-        own = settings if decays else settings | {"weight_decay": 0.0}
+        own = settings if decays else {**settings, "weight_decay": 0.0}
         rules[name] = Rule({"AdamW": "Adam"}.get(kind, kind), own, kind in _EPSILON_UNDER_ROOT)
     return rules
 
 
 def clipping_of(optimizer: Any) -> Clipping:
     for name, kind in _CLIPS.items():
-        if limit := getattr(optimizer, name, None):
+        limit = getattr(optimizer, name, None)
+        if limit:
             return Clipping(kind, float(limit))
     return Clipping()
 
@@ -50,10 +53,10 @@ def schedule_of(optimizer: Any) -> Any:
 
 
 def rate_of(optimizer: Any, update: int) -> float:
-    if schedule := schedule_of(optimizer):
+    schedule = schedule_of(optimizer)
+    if schedule:
         return float(as_array(schedule(update)))
-    rate = optimizer.learning_rate
-    return float(as_array(rate.numpy() if hasattr(rate, "assign") else rate))
+    return float(as_array(optimizer.learning_rate))
 
 
 def rates_of(optimizer: Any, updates: int | None) -> dict[int, float]:
@@ -65,8 +68,9 @@ def rates_of(optimizer: Any, updates: int | None) -> dict[int, float]:
 def unused_copy(optimizer: Any, **changes: Any) -> Any:
     """Without clipping, and without a schedule."""
     config = optimizer.get_config()
-    config |= {name: None for name in (*_CLIPS, "gradient_accumulation_steps", "loss_scale_factor") if name in config}
-    twin = type(optimizer).from_config(config | {"learning_rate": 1.0} | changes)
+    for name in config.keys() & {*_CLIPS, "gradient_accumulation_steps", "loss_scale_factor"}:
+        config[name] = None
+    twin = type(optimizer).from_config({**config, "learning_rate": 1.0, **changes})
     vars(twin).update({name: vars(optimizer)[name] for name in _EXCLUSIONS if name in vars(optimizer)})
     return twin
 
@@ -77,6 +81,6 @@ def made_from(keras: Any, updating: Updating, clipping: Clipping) -> Any:
     kind = getattr(keras.optimizers, rule.kind)
     known = inspect.signature(kind.__init__).parameters
     options: dict[str, Any] = {name: value for name, value in rule.settings.items() if name in known}
-    options |= {name: bool(value) for name, value in options.items() if isinstance(known[name].default, bool)}
-    options |= {name: clipping.limit for name, kind in _CLIPS.items() if kind == clipping.kind}
+    options.update({name: bool(value) for name, value in options.items() if isinstance(known[name].default, bool)})
+    options.update({name: clipping.limit for name, kind in _CLIPS.items() if kind == clipping.kind})
     return kind(learning_rate=updating.rates[0], **options)

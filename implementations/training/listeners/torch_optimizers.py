@@ -1,14 +1,15 @@
 """torch's optimizers and schedulers, read as rules and rates; and made from them."""
 
+from __future__ import annotations
+
 import collections
 import contextlib
 import copy
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, Mapping
 
 import torch
 
-from ....training.record import MOMENTS, Rule, Updating
+from ..record import MOMENTS, Rule, Updating
 
 # A rule's names for the settings of a group of parameters.
 _SETTINGS = {
@@ -57,17 +58,19 @@ def rules_of(optimizers: list[Any], names: Mapping[int, str]) -> dict[str, Rule]
     for optimizer in optimizers:
         for group in optimizer.param_groups:
             rule = _rule(optimizer, group, relative_rate(group, main))
-            rules |= {names[id(one)]: rule for one in group["params"] if id(one) in names and one.requires_grad}
+            for parameter in group["params"]:
+                if id(parameter) in names and parameter.requires_grad:
+                    rules[names[id(parameter)]] = rule
     return rules
 
 
 def _rule(optimizer: Any, group: Mapping[str, Any], rate: float) -> Rule:
     kind = type(optimizer).__name__
-    settings = {name: float(group[key]) for key, name in _SETTINGS.items() if isinstance(group.get(key), int | float)}
-    settings |= dict(zip(("beta_1", "beta_2"), map(float, group.get("betas", ()))))
+    settings = {name: float(group[key]) for key, name in _SETTINGS.items() if isinstance(group.get(key), (int, float))}
+    settings.update(zip(("beta_1", "beta_2"), map(float, group.get("betas", ()))))
     is_decoupled = kind == "AdamW" or group.get("decoupled_weight_decay")
     settings["weight_decay" if is_decoupled else "l2"] = float(group.get("weight_decay", 0.0))
-    return Rule({"AdamW": "Adam", "NAdam": "Nadam"}.get(kind, kind), settings | {"rate": rate})
+    return Rule({"AdamW": "Adam", "NAdam": "Nadam"}.get(kind, kind), {**settings, "rate": rate})
 
 
 def made_from(updating: Updating, parameters: Mapping[str, Any]) -> list[tuple[Any, float]]:

@@ -1,0 +1,234 @@
+"""Measures how far two updates lie apart. Only a few numbers are kept of each, so memory does not grow with the run."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ....cases.dtypes import UNIT_ROUNDOFF, Array
+from ....cases.thresholds import SMALLEST_GRADIENT, THRESHOLD
+from ....implementations.training.record import Named, Rule
+from ....implementations.training.trace import Update
+from ...judging.training import CHANGES, GRADIENTS, SHARES_TO_PLANT, STATISTICS, Gaps
+from .parts import RUNNING, Part
+
+_MEMORIES = (0.9, 0.999)  # of the averages that optimizers keep
+_USUAL_EPSILON = 1e-7  # of an optimizer whose settings are not known
+_CLIPPED_BY = 10  # where the gradients that reach the optimizer cannot be seen
+
+
+@dataclass(frozen=True)
+class Measured:
+    gaps: Gaps
+    gradient_sizes: dict[str, tuple[float, float]] = field(default_factory=dict)  # by part: A's and B's
+    change_sizes: dict[str, tuple[float, float]] = field(default_factory=dict)
+    factor: float | None = None  # by which B's gradients are a multiple of A's
+    planted: dict[float, Gaps] = field(default_factory=dict)
+
+
+class _History:
+    """What an adaptive optimizer may make of gradients that differ by rounding.
+
+    It divides each value by that value's usual size. So a value that is nearly zero takes a whole step, in a direction
+    that rounding chooses; and there the optimizer's epsilon counts too.
+    """
+
+    def __init__(self) -> None:
+        self._squares: list[Array | float] = [0.0 for _ in _MEMORIES]
+        self._errors: list[Array | float] = [0.0 for _ in _MEMORIES]
+        self._counts = [0.0 for _ in _MEMORIES]
+        self._leeway: Array | float = 0.0
+
+    def leeway(self, gradient: Array, error: Array, epsilon: float, step: float) -> Array:
+        """Return how far each value's change may differ. `step` is the largest change of any."""
+        square, squared_error = np.square(gradient), np.square(error)
+        share: Array = np.zeros_like(gradient)
+        for k, memory in enumerate(_MEMORIES):
+            self._squares[k] = memory * self._squares[k] + square
+            self._errors[k] = memory * self._errors[k] + squared_error
+            self._counts[k] = memory * self._counts[k] + 1
+            size = np.sqrt(self._squares[k])
+            doubt = THRESHOLD * np.sqrt(self._errors[k]) + epsilon * math.sqrt(self._counts[k]) * (size > 0)
+            share = np.maximum(share, doubt / (size + np.float32(1e-30)))
+        # With momentum, what went into one step goes into the next ones too.
+        self._leeway = np.maximum(step * np.minimum(share, 2), _MEMORIES[0] * self._leeway)
+        return np.asarray(self._leeway)
+
+
+class Measurer:
+    def __init__(self, is_one_framework: bool) -> None:
+        self._is_one_framework = is_one_framework
+        self._histories: dict[str, _History] = {}
+        self._count = 0
+
+    def measure(self, parts: list[Part], a: Update, b: Update) -> Measured:
+        self._count += 1
+        precision = max(a.precision, b.precision, key=UNIT_ROUNDOFF.__getitem__)
+        trained = [part for part in parts if part.kind not in RUNNING]
+        changes = [_changes(update) for update in (a, b)]
+        moves = {part.key: (part.values(0, changes[0]), part.values(1, changes[1])) for part in parts}
+        gradients, gradient_gaps = self._closest_gradients(trained, a, b, moves)
+        by_check = {GRADIENTS: gradient_gaps}
+        if a.after and b.after and a.skipped == b.skipped:
+            by_check[CHANGES] = {part.key: self._change_gap(part, a, b, moves, gradients) for part in trained}
+            by_check[STATISTICS] = self._statistics(parts, a, b, moves)
+        return Measured(
+            Gaps(by_check, precision),
+            {key: (_size(of_a), _size(of_b)) for key, (of_a, of_b) in gradients.items()},
+            {key: (_size(of_a), _size(of_b)) for key, (of_a, of_b) in moves.items()},
+            _factor(gradients),
+            _planted(trained, gradients, moves, precision),
+        )
+
+    def _closest_gradients(
+        self, parts: list[Part], a: Update, b: Update, moves: dict[str, tuple[Array, Array]]
+    ) -> tuple[dict[str, tuple[Array, Array]], dict[str, float]]:
+        """A script may scale its gradients after the backward pass, and leave a penalty to its optimizer."""
+        forms = [(a.gradients, b.gradients)]
+        if _has_l2(a) or _has_l2(b):
+            forms.append((_with_l2(a, a.gradients), _with_l2(b, b.gradients)))
+        if a.applied or b.applied:
+            forms.append((a.applied or a.gradients, b.applied or b.gradients))
+        best: tuple[dict[str, tuple[Array, Array]], dict[str, float]] | None = None
+        for of_a, of_b in forms if a.gradients and b.gradients else [({}, {})]:
+            both = {part.key: (part.values(0, of_a, False), part.values(1, of_b, False)) for part in parts}
+            # A gradient that one side computes for a tensor that neither moves goes nowhere.
+            counted = {
+                key: rows for key, rows in both.items() if all(map(np.any, rows)) or any(map(np.any, moves[key]))
+            }
+            gaps = _relative_gaps(counted)
+            largest = max(gaps.values(), default=0.0)
+            if best is None or largest < 1e-4 < max(best[1].values()):
+                best = both, gaps
+            if largest < 1e-4:
+                break
+        assert best is not None
+        return best
+
+    def _change_gap(
+        self,
+        part: Part,
+        a: Update,
+        b: Update,
+        moves: dict[str, tuple[Array, Array]],
+        gradients: dict[str, tuple[Array, Array]],
+    ) -> float:
+        of_a, of_b = moves[part.key]
+        gradient, other = gradients[part.key]
+        step = float(max(np.abs(of_a).max(initial=0), np.abs(of_b).max(initial=0)))
+        rules = [update.rules.get(next(iter(part.names(side)), "")) for side, update in enumerate((a, b))]
+        epsilon = self._epsilon(rules) * _shrinking(a, b)
+        leeway = self._histories.setdefault(part.key, _History()).leeway(gradient, other - gradient, epsilon, step)
+        leeway = leeway + _rounding(part, a, b)
+        if a.borrowed or b.borrowed:  # its own weights decay, and not those that it was lent
+            decay = max(sum(map(_decays(rule).get, ("l2", "weight_decay"))) for rule in rules)  # type: ignore[arg-type]
+            offset = np.abs(part.values(0, a.before) - part.values(1, b.before))
+            leeway = leeway + 2 * decay * (a.rate or b.rate or step) * offset
+        return _share(np.maximum(np.abs(of_a - of_b) - leeway, 0), max(_size(of_a), _size(of_b)))
+
+    def _epsilon(self, rules: list[Rule | None]) -> float:
+        """Return the size of a gradient below which the two optimizers' epsilons tell them apart."""
+        settings = {rule and (rule.settings.get("epsilon"), rule.epsilon_under_root) for rule in rules}
+        if self._is_one_framework and len(settings) == 1:
+            return 0.0
+        sizes = []
+        for rule in rules:
+            epsilon = rule.settings.get("epsilon", 0.0) if rule else _USUAL_EPSILON
+            if rule and rule.epsilon_under_root:
+                epsilon = math.sqrt(epsilon)
+            # Keras adds it before it corrects the average of the squares for its start from zero.
+            sizes.append(epsilon / math.sqrt(1 - _MEMORIES[1] ** self._count))
+        return 2 * max(sizes)
+
+    def _statistics(
+        self, parts: list[Part], a: Update, b: Update, moves: dict[str, tuple[Array, Array]]
+    ) -> dict[str, float]:
+        """torch keeps the unbiased variance, and Keras the plain one. A look at the model may precede the first update."""
+        kinds = RUNNING if self._is_one_framework else RUNNING[:1]
+        if self._count == 1 or len(a.passes) != len(b.passes) or a.borrowed or b.borrowed:
+            return {}
+        gaps = {}
+        for part in parts:
+            if part.kind in kinds:
+                of_a, of_b = moves[part.key]
+                size = max(_size(of_a), _size(of_b), SMALLEST_GRADIENT * _size(part.values(0, a.after)))
+                gaps[part.key] = _share(np.maximum(np.abs(of_a - of_b) - _rounding(part, a, b), 0), size)
+        return gaps
+
+
+def _changes(update: Update) -> Named:
+    return {name: after - update.before[name] for name, after in update.after.items() if name in update.before}
+
+
+def _rounding(part: Part, a: Update, b: Update) -> Array:
+    """Each side rounds each new weight."""
+    total: Array = np.zeros((), np.float32)
+    for side, update in enumerate((a, b)):
+        sizes = {name: np.abs(update.after[name]) for name in part.names(side) if name in update.after}
+        total = total + np.abs(part.values(side, sizes))
+    return 4 * UNIT_ROUNDOFF["float32"] * total
+
+
+def _decays(rule: Rule | None) -> dict[str, float]:
+    """Under plain SGD, a decay of the weights is the same as a penalty."""
+    settings = rule.settings if rule else {}
+    l2, decay = settings.get("l2", 0.0), settings.get("weight_decay", 0.0)
+    if rule and rule.kind == "SGD" and not settings.get("momentum"):
+        return {"l2": l2 + decay, "weight_decay": 0.0}
+    return {"l2": l2, "weight_decay": decay}
+
+
+def _has_l2(update: Update) -> bool:
+    return any(_decays(rule)["l2"] for rule in update.rules.values())
+
+
+def _with_l2(update: Update, gradients: Named) -> Named:
+    return {
+        name: values + _decays(update.rules.get(name))["l2"] * update.before[name] for name, values in gradients.items()
+    }
+
+
+def _shrinking(a: Update, b: Update) -> float:
+    """Return the factor by which clipping has made the gradients smaller."""
+    for update in (a, b):
+        if update.applied:
+            sizes = [math.hypot(*map(_size, named.values())) for named in (update.gradients, update.applied)]
+            return max(1.0, sizes[0] / (sizes[1] or math.inf))
+    return _CLIPPED_BY
+
+
+def _size(values: Array) -> float:
+    size = float(np.linalg.norm(values))
+    return size if 1e-15 < size < 1e15 else float(np.linalg.norm(values.astype(float)))
+
+
+def _share(gap: Array, size: float) -> float:
+    """Return infinity for a gap that holds NaN."""
+    share = _size(gap) / size if size else 0.0
+    return share if math.isfinite(share) else math.inf
+
+
+def _relative_gaps(both: dict[str, tuple[Array, Array]]) -> dict[str, float]:
+    sizes = {key: _size(of_a) for key, (of_a, _) in both.items()}
+    floor = SMALLEST_GRADIENT * max(sizes.values(), default=0.0)
+    return {key: _share(of_b - of_a, max(sizes[key], floor) or _size(of_b)) for key, (of_a, of_b) in both.items()}
+
+
+def _factor(gradients: dict[str, tuple[Array, Array]]) -> float | None:
+    products = np.sum([[a @ a, a @ b, b @ b] for a, b in gradients.values()] or [[0, 0, 0]], axis=0, dtype=float)
+    is_a_multiple = products[1] ** 2 > (1 - 1e-5) * products[0] * products[2] > 0
+    return float(products[1] / products[0]) if is_a_multiple else None
+
+
+def _planted(
+    parts: list[Part], gradients: dict[str, tuple[Array, Array]], moves: dict[str, tuple[Array, Array]], precision: str
+) -> dict[float, Gaps]:
+    """Return the gaps that a change of A's gradients would leave: of its recurrent layers, if it is known to have any."""
+    chosen = [part.key for part in parts if part.is_recurrent] or [part.key for part in parts]
+    check, rows = (GRADIENTS, gradients) if any(of_a.any() for of_a, _ in gradients.values()) else (CHANGES, moves)
+    sizes = {key: _size(of_a) for key, (of_a, _) in rows.items()}
+    floor = SMALLEST_GRADIENT * max(sizes.values(), default=0.0)
+    shares = {key: sizes[key] / max(sizes[key], floor) for key in chosen if sizes[key] > 0}
+    return {
+        size: Gaps({check: {key: size * share for key, share in shares.items()}}, precision) for size in SHARES_TO_PLANT
+    }
