@@ -159,6 +159,10 @@ UPDATE_ENVELOPE = 2.0**-16
 # A gradient that should be zero, as that of a bias before a norm, is all rounding. So no gradient counts as smaller
 # than this share of the largest.
 SMALLEST_GRADIENT = 0.05
+# A model that amplifies its rounding widens those envelopes, as A's twin shows, but at most to this share.
+WIDEST_TRAINING_ENVELOPE = 2.0**-12
+# The changes that are planted in a recurrent gradient. The last is for half types.
+PLANTED_IN_GRADIENTS = (0.001, 0.05, 0.25)
 # B is not blamed for a gap that is within this many times what A's shaken twin shows, as at a kink or in chaos.
 TWIN_MARGIN = 4
 # A pass allows this share of the updates to be set aside for that reason.

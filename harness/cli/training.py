@@ -11,8 +11,8 @@ _Original = Annotated[
     str,
     Argument(
         metavar="A",
-        help='The original: train.py, "train.py --lr 0.1" or a notebook; a compiled Keras model; or file.py:name, which returns '
-        "(model, loss, optimizer).",
+        help='The original: train.py, "train.py --lr 0.1" or a notebook; a compiled Keras model; or file.py:name, '
+        "which returns (model, loss, optimizer).",
     ),
 ]
 _Timeout = Annotated[
@@ -21,9 +21,7 @@ _Timeout = Annotated[
 ]
 _Steps = Annotated[
     str | None,
-    Option(
-        "--steps", metavar="N", help="Updates to compare, or all. By default up to 300, with long epochs cut short."
-    ),
+    Option("--steps", metavar="N", help="Updates to compare, or all (up to 300, with long epochs cut)."),
 ]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ...cases.thresholds import GRADIENT_ENVELOPES, PLANTED, SHAKE, THRESHOLD, TWIN_MARGIN, UPDATE_ENVELOPE
+from ...cases import thresholds
 
 # The checks.
 GRADIENTS = "gradients in training"
@@ -28,8 +28,8 @@ class Judgement:
 
 def envelope_of(check: str, precision: str) -> float:
     """Return it as a share, for a model that does not amplify its rounding."""
-    of_gradients = GRADIENT_ENVELOPES[precision]
-    return of_gradients if check == GRADIENTS else max(of_gradients, UPDATE_ENVELOPE)
+    of_gradients = thresholds.GRADIENT_ENVELOPES[precision]
+    return of_gradients if check == GRADIENTS else max(of_gradients, thresholds.UPDATE_ENVELOPE)
 
 
 def judge(updates: Sequence[Gaps], twins: Sequence[Gaps] = ()) -> list[Judgement]:
@@ -38,22 +38,25 @@ def judge(updates: Sequence[Gaps], twins: Sequence[Gaps] = ()) -> list[Judgement
     judgements = []
     for number, update in enumerate(updates):
         twin = twins[number] if number < len(twins) else Gaps()
-        differing: dict[str, list[str]] = {}
-        is_noisy = False
-        for check, gaps in update.by_check.items():
-            envelope = envelope_of(check, update.precision)
-            for part, gap in gaps.items():
-                amplification = twin.by_check.get(check, {}).get(part, 0.0) / SHAKE
-                if gap <= THRESHOLD * envelope:
-                    continue
-                if gap <= THRESHOLD * min(envelope * amplification, SHAKE * TWIN_MARGIN):
-                    continue
-                if gap <= TWIN_MARGIN * noise.get((check, part), 0.0):
-                    is_noisy = True
-                else:
-                    differing.setdefault(check, []).append(part)
-        judgements.append(Judgement(differing, is_noisy))
+        judgements.append(_judged(update, twin, noise))
     return judgements
+
+
+def _judged(update: Gaps, twin: Gaps, noise: dict[tuple[str, str], float]) -> Judgement:
+    differing: dict[str, list[str]] = {}
+    is_noisy = False
+    for check, gaps in update.by_check.items():
+        plain = envelope_of(check, update.precision)
+        for part, gap in gaps.items():
+            amplification = twin.by_check.get(check, {}).get(part, 0.0) / thresholds.SHAKE
+            envelope = max(plain, min(plain * amplification, thresholds.WIDEST_TRAINING_ENVELOPE))
+            if gap <= thresholds.THRESHOLD * envelope:
+                continue
+            if gap <= thresholds.TWIN_MARGIN * noise.get((check, part), 0.0):
+                is_noisy = True
+            else:
+                differing.setdefault(check, []).append(part)
+    return Judgement(differing, is_noisy)
 
 
 def _largest(twins: Sequence[Gaps]) -> dict[tuple[str, str], float]:
@@ -71,6 +74,3 @@ def resolution(planted: Mapping[float, Gaps]) -> float | None:
         if judge([planted[share]])[0].differing:
             return share
     return None
-
-
-SHARES_TO_PLANT = (*PLANTED, 0.25)  # the last is for half types

@@ -140,7 +140,7 @@ CONVENTIONS = (
         "kept-weights",
         (),
         "validates, restores or keeps other weights than the other side: the latest, the best, or an average",
-        "Keras's restore_best_weights and use_ema change the weights at the end of fit; a torch loop has to do so itself",
+        "Keras's restore_best_weights and use_ema change the weights at the end of fit, and a torch loop does not",
         "choose, restore and average the weights as the original does",
     ),
 )

@@ -12,7 +12,7 @@ def mapped(change: Callable[[str, Any], Any], nest: Any, name: str) -> Any:
     if isinstance(nest, (list, tuple)):
         items = [mapped(change, item, f"{name}.{k}") for k, item in enumerate(nest)]
         if hasattr(nest, "_fields"):
-            return type(nest)(*items)  # type: ignore[arg-type]
+            return type(nest)(*items)
         return items if isinstance(nest, list) else tuple(items)
     if hasattr(nest, "shape"):
         return change(name, nest)

@@ -30,7 +30,7 @@ def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
 
 
 def in_newer_python(reference: str) -> Any:
-    """Return what "module:name" names under rnnparity.implementations; or None, if this interpreter is too old for it."""
+    """Return what "module:name" names among the implementations; or None, if this interpreter is too old for it."""
     if sys.version_info[:2] < _NEEDED_PYTHON or tuple(map(int, np.__version__.split(".")[:2])) < _NEEDED_NUMPY:
         return None
     module, _, name = reference.partition(":")

@@ -116,6 +116,7 @@ class Updating:
     accumulates: bool = False  # gradients are left over from the last update
     forgets: bool = False  # gradients are cleared between the passes of one update
     clips_scaled: bool = False  # it clips gradients that a scaler of the loss has not yet scaled back
+    schedule_is_by_update: bool = False  # it counts updates, and not epochs
     schedule_is_known: bool = False  # nothing but the schedule in `rates` is expected to change the rate
     restarts: bool = False  # the optimizer is made anew, and so loses its state
     alters_weights: bool = False  # something else changes them too, such as a constraint

@@ -68,7 +68,7 @@ class Tape:
     operations: list[Operation] = field(default_factory=list)
 
     def step_to(self, loss: Any, whole_model: bool = False) -> Step | None:
-        """None if the loss does not come from a layer. With `whole_model`, what prepares a layer's inputs is a part of it."""
+        """None if the loss does not come from a layer. With `whole_model`, all before a layer counts as model."""
         path = _leading_to([loss], self.operations, set())
         outputs = _model_outputs(loss, path)
         if not outputs:

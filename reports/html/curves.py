@@ -103,11 +103,15 @@ def auc_scale(impact: Impact) -> Scale:
 
 def loss_chart(training: Training) -> Chart:
     losses = [[float(value) for value in side] for side in training.losses]
-    x, y = indices("update", len(losses[0])), linear("loss", [value for side in losses for value in side], 6)
+    x = linear("update", [1, 2, *map(len, losses)], 6)
+    y = linear("loss", [value for side in losses for value in side], 6)
     curves = []
     for letter, style, side, values in zip("AB", ("baseline", "unfixed dashed"), training.sides, losses):
-        drawn = [(k, value) for k, value in enumerate(values) if math.isfinite(value)]
+        drawn = [(update, value) for update, value in enumerate(values, 1) if math.isfinite(value)]
         curves.append(Curve(f"{letter}: {side.name}", style, _points(x, y, drawn)))
+    if update := training.parts_at:
+        line = _points(x, y, [(update, y.low), (update, y.high)])
+        curves.append(Curve(f"they part at update {update:,}", "guide", line))
     return Chart(x, y, curves)
 
 

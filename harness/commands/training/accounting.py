@@ -1,4 +1,4 @@
-"""Holds the findings against the traces. Every gap in a trace gets a row, with the cause that accounts for it or none."""
+"""Holds the findings against the traces. Each gap gets a cause, or is said to have none."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -85,20 +85,15 @@ def _leave_unexplained(traced: Traced, check: str, left: dict[str, int], outcome
 def add_rows(pair: Pair, traced: Traced, outcomes: dict[str, Outcome]) -> bool:
     """Give each update its rows. Return whether the traces alone vouch for the forward and backward passes."""
     findings, vouches = findings_in(outcomes), traced.is_mostly_judged
-    for check, stage in STAGE_OF.items():
-        counts: Counter[Row] = Counter()
-        for gaps, judgement in zip(traced.gaps, traced.judgements):
-            if gaps.unjudged or (judgement.is_noisy and check == GRADIENTS):
-                reason = gaps.unjudged or "A's own twin lies as far from it"
-                counts[Row(check=check, status="unjudged", reason=reason)] += check == GRADIENTS
-            elif gaps.by_check.get(check):
-                parts = [traced.parts[key] for key in judgement.differing.get(check, ())]
-                counts[_row(pair, check, [_causes_of(pair, part, check, findings) for part in parts])] += 1
-        outcomes[stage].rows += [
-            Row(check=row.check, status=row.status, reason=row.reason, count=count)
-            for row, count in counts.items()
-            if count
-        ]
+    for gaps, judgement in zip(traced.gaps, traced.judgements):
+        if gaps.unjudged or judgement.is_noisy:
+            reason = gaps.unjudged or "A's own twin lies as far from it"
+            outcomes["gradients"].rows.append(Row(check=GRADIENTS, status="unjudged", reason=reason))
+        for check in gaps.by_check:
+            parts = [traced.parts[key] for key in judgement.differing.get(check, ())]
+            if parts or (gaps.by_check[check] and not judgement.is_noisy):
+                causes = [_causes_of(pair, part, check, findings) for part in parts]
+                outcomes[STAGE_OF[check]].rows.append(_row(pair, check, causes))
     for key in traced.partings(GRADIENTS):
         vouches &= set(_causes_of(pair, traced.parts[key], GRADIENTS, findings)) <= set(_OF_SOME_TENSORS)
     outcomes["gradients"].rows += _controls(pair, traced, findings)
@@ -123,11 +118,7 @@ def _controls(pair: Pair, traced: Traced, findings: Sequence[Finding]) -> list[R
         is_known = any(finding.changes_batches for finding in findings) or is_allowed("batching", pair.settings.allow)
         return [] if is_known else [question(_other_batches(traced))]
     if UNPAIRED in reasons:
-        return (
-            []
-            if any(finding.cause == "weights-untied" for finding in findings) and pair.mapping.complete
-            else [question("The layers cannot be paired.")]
-        )
+        return [question("The layers cannot be paired.")]
     if not traced.is_mostly_judged and reasons:
         reason, count = reasons.most_common(1)[0]
         return [question(f"{count:,} of {len(traced.gaps):,} updates could not be judged: {reason}.")]

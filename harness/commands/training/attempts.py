@@ -39,7 +39,7 @@ class Attempts:
             (learner,), _ = self._followed([side], Attempt(_SEEN_ALONE), self.opened, describes=True)
             learners.append(learner)
         tell_apart(learners)
-        pair = in_the_best_order(Pair(*learners, self.steps or _REPLAYED, self.settings))
+        pair = in_the_best_order(Pair(learners[0], learners[1], self.steps or _REPLAYED, self.settings))
         with contextlib.suppress(Failed):
             pair.make_first_updates()  # before a stage undoes anything
         return pair
@@ -73,7 +73,7 @@ class Attempts:
 
     def _pair(self, attempt: Attempt, running: ExitStack) -> Pair:
         learners, followed = self._followed([0, 1], attempt, running, describes=True)
-        pair = Pair(*learners, _REPLAYED, self.settings, attempt.mapping, traced=Traced(followed))
+        pair = Pair(learners[0], learners[1], _REPLAYED, self.settings, attempt.mapping, traced=Traced(followed))
         assert pair.traced is not None
         if not pair.traced.gradients_agree:
             with contextlib.suppress(Failed, ValueError, LookupError):
@@ -109,12 +109,9 @@ def _better_attempt(pair: Pair, attempt: Attempt) -> Attempt | None:
     assert traced is not None
     if not attempt.is_plain and (_may_be_our_order(pair, traced) or _may_be_our_epochs(pair, traced)):
         return replace(attempt, is_plain=True)
-    if (
-        attempt.mapping
-        or traced.gradients_agree
-        or (traced.partings(GRADIENTS).values()
-        and min(traced.partings(GRADIENTS).values()))
-    ):
+    # Layers that are paired wrongly show in the very first update.
+    has_begun_well = bool(traced.gaps) and not traced.gaps[0].unjudged and 0 not in traced.partings(GRADIENTS).values()
+    if attempt.mapping or has_begun_well:
         return None
     with contextlib.suppress(Failed, ValueError, LookupError):
         mapping = in_the_best_order(pair).mapping
@@ -134,29 +131,17 @@ def _may_be_our_order(pair: Pair, traced: Traced) -> bool:
 
 def _may_be_our_epochs(pair: Pair, traced: Traced) -> bool:
     """A schedule by updates and one by epochs may be the same, until the epochs are cut."""
-    partings = traced.partings(CHANGES)
-    if not traced.followed.epoch_limits or not partings or pair.a.setup.framework == pair.b.setup.framework:
+    if not traced.followed.epoch_limits or not traced.partings(CHANGES):
         return False
-    rates = [(a.rate, b.rate) for _, a, b in traced.side_by_side() if a.rate and b.rate]
-    return all(
-        len(set(side)) > 1
-        or (learner.setup.updating.schedule_is_known
-        and len(set(learner.setup.updating.rates.values())) > 1)
-        for side, learner in zip(zip(*rates), pair.learners)
-    ) and bool(rates)
+    a, b = (learner.setup.updating for learner in pair.learners)
+    by_epoch = b if a.schedule_is_by_update else a
+    return a.schedule_is_by_update != b.schedule_is_by_update and len(set(by_epoch.rates.values())) > 1
 
 
-def _pairs_of(mapping: WeightMapping) -> set[object]:
-    pairs: set[object] = set()
+def _pairs_of(mapping: WeightMapping) -> set[str]:
+    pairs = set()
     for layers in mapping.pairs:
         for name in layers.a.roles.keys() & layers.b.roles.keys():
-            pairs.add(
-                repr(
-                    [
-                        (piece.tensor.name, piece.index, piece.axes, piece.rows)
-                        for layer in (layers.a, layers.b)
-                        for piece in layer.roles[name].pieces
-                    ]
-                )
-            )
+            pieces = (*layers.a.roles[name].pieces, *layers.b.roles[name].pieces)
+            pairs.add(repr([(piece.tensor.name, piece.index, piece.axes, piece.rows) for piece in pieces]))
     return pairs

@@ -1,17 +1,19 @@
 """Measures how far two updates lie apart. Only a few numbers are kept of each, so memory does not grow with the run."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ....cases.dtypes import UNIT_ROUNDOFF, Array
-from ....cases.thresholds import SMALLEST_GRADIENT, THRESHOLD
+from ....cases.thresholds import PLANTED_IN_GRADIENTS, SMALLEST_GRADIENT, THRESHOLD
 from ....implementations.training.record import Named, Rule
 from ....implementations.training.trace import Update
-from ...judging.training import CHANGES, GRADIENTS, SHARES_TO_PLANT, STATISTICS, Gaps
+from ...judging.training import CHANGES, GRADIENTS, STATISTICS, Gaps, judge
 from .parts import RUNNING, Part
 
+Rows = dict[str, tuple[Array, Array]]  # by part: the values of A and of B
 _MEMORIES = (0.9, 0.999)  # of the averages that optimizers keep
 _USUAL_EPSILON = 1e-7  # of an optimizer whose settings are not known
 _CLIPPED_BY = 10  # where the gradients that reach the optimizer cannot be seen
@@ -67,7 +69,7 @@ class Measurer:
         trained = [part for part in parts if part.kind not in RUNNING]
         changes = [_changes(update) for update in (a, b)]
         moves = {part.key: (part.values(0, changes[0]), part.values(1, changes[1])) for part in parts}
-        gradients, gradient_gaps = self._closest_gradients(trained, a, b, moves)
+        gradients, gradient_gaps = _closest_gradients(trained, a, b, moves, precision)
         by_check = {GRADIENTS: gradient_gaps}
         if a.after and b.after and a.skipped == b.skipped:
             by_check[CHANGES] = {part.key: self._change_gap(part, a, b, moves, gradients) for part in trained}
@@ -80,38 +82,13 @@ class Measurer:
             _planted(trained, gradients, moves, precision),
         )
 
-    def _closest_gradients(
-        self, parts: list[Part], a: Update, b: Update, moves: dict[str, tuple[Array, Array]]
-    ) -> tuple[dict[str, tuple[Array, Array]], dict[str, float]]:
-        """A script may scale its gradients after the backward pass, and leave a penalty to its optimizer."""
-        forms = [(a.gradients, b.gradients)]
-        if _has_l2(a) or _has_l2(b):
-            forms.append((_with_l2(a, a.gradients), _with_l2(b, b.gradients)))
-        if a.applied or b.applied:
-            forms.append((a.applied or a.gradients, b.applied or b.gradients))
-        best: tuple[dict[str, tuple[Array, Array]], dict[str, float]] | None = None
-        for of_a, of_b in forms if a.gradients and b.gradients else [({}, {})]:
-            both = {part.key: (part.values(0, of_a, False), part.values(1, of_b, False)) for part in parts}
-            # A gradient that one side computes for a tensor that neither moves goes nowhere.
-            counted = {
-                key: rows for key, rows in both.items() if all(map(np.any, rows)) or any(map(np.any, moves[key]))
-            }
-            gaps = _relative_gaps(counted)
-            largest = max(gaps.values(), default=0.0)
-            if best is None or largest < 1e-4 < max(best[1].values()):
-                best = both, gaps
-            if largest < 1e-4:
-                break
-        assert best is not None
-        return best
-
     def _change_gap(
         self,
         part: Part,
         a: Update,
         b: Update,
-        moves: dict[str, tuple[Array, Array]],
-        gradients: dict[str, tuple[Array, Array]],
+        moves: Rows,
+        gradients: Rows,
     ) -> float:
         of_a, of_b = moves[part.key]
         gradient, other = gradients[part.key]
@@ -121,7 +98,7 @@ class Measurer:
         leeway = self._histories.setdefault(part.key, _History()).leeway(gradient, other - gradient, epsilon, step)
         leeway = leeway + _rounding(part, a, b)
         if a.borrowed or b.borrowed:  # its own weights decay, and not those that it was lent
-            decay = max(sum(map(_decays(rule).get, ("l2", "weight_decay"))) for rule in rules)  # type: ignore[arg-type]
+            decay = max(sum(_decays(rule).values()) for rule in rules)
             offset = np.abs(part.values(0, a.before) - part.values(1, b.before))
             leeway = leeway + 2 * decay * (a.rate or b.rate or step) * offset
         return _share(np.maximum(np.abs(of_a - of_b) - leeway, 0), max(_size(of_a), _size(of_b)))
@@ -140,10 +117,11 @@ class Measurer:
             sizes.append(epsilon / math.sqrt(1 - _MEMORIES[1] ** self._count))
         return 2 * max(sizes)
 
-    def _statistics(
-        self, parts: list[Part], a: Update, b: Update, moves: dict[str, tuple[Array, Array]]
-    ) -> dict[str, float]:
-        """torch keeps the unbiased variance, and Keras the plain one. A look at the model may precede the first update."""
+    def _statistics(self, parts: list[Part], a: Update, b: Update, moves: Rows) -> dict[str, float]:
+        """torch keeps the unbiased variance, and Keras the plain one.
+
+        The first update is left out, since a script may have had a look at its model before it.
+        """
         kinds = RUNNING if self._is_one_framework else RUNNING[:1]
         if self._count == 1 or len(a.passes) != len(b.passes) or a.borrowed or b.borrowed:
             return {}
@@ -154,6 +132,37 @@ class Measurer:
                 size = max(_size(of_a), _size(of_b), SMALLEST_GRADIENT * _size(part.values(0, a.after)))
                 gaps[part.key] = _share(np.maximum(np.abs(of_a - of_b) - _rounding(part, a, b), 0), size)
         return gaps
+
+
+def _closest_gradients(
+    parts: list[Part], a: Update, b: Update, moves: Rows, precision: str
+) -> tuple[Rows, dict[str, float]]:
+    """Return the gradients and their gaps, in a form in which they agree; or else as the backward passes gave them."""
+    tried = []
+    for of_a, of_b in _forms_of_gradients(a, b):
+        both = {part.key: (part.values(0, of_a, False), part.values(1, of_b, False)) for part in parts}
+        counted = {}
+        for key, rows in both.items():
+            # A gradient that only one side computes, for a tensor that neither moves, goes nowhere.
+            if all(map(np.any, rows)) or (of_a and any(map(np.any, moves[key]))):
+                counted[key] = rows
+        gaps = _relative_gaps(counted)
+        if not judge([Gaps({GRADIENTS: gaps}, precision)])[0].differing:
+            return both, gaps
+        tried.append((both, gaps))
+    return tried[0]
+
+
+def _forms_of_gradients(a: Update, b: Update) -> Iterator[tuple[Named, Named]]:
+    """A script may leave a penalty to its optimizer, and may scale its gradients after the backward pass."""
+    if not a.gradients or not b.gradients:  # an old Keras does not show them
+        yield {}, {}
+        return
+    yield a.gradients, b.gradients
+    if _has_l2(a) or _has_l2(b):
+        yield _with_l2(a, a.gradients), _with_l2(b, b.gradients)
+    if a.applied or b.applied:
+        yield a.applied or a.gradients, b.applied or b.gradients
 
 
 def _changes(update: Update) -> Named:
@@ -208,27 +217,31 @@ def _share(gap: Array, size: float) -> float:
     return share if math.isfinite(share) else math.inf
 
 
-def _relative_gaps(both: dict[str, tuple[Array, Array]]) -> dict[str, float]:
+def _relative_gaps(both: Rows) -> dict[str, float]:
     sizes = {key: _size(of_a) for key, (of_a, _) in both.items()}
     floor = SMALLEST_GRADIENT * max(sizes.values(), default=0.0)
     return {key: _share(of_b - of_a, max(sizes[key], floor) or _size(of_b)) for key, (of_a, of_b) in both.items()}
 
 
-def _factor(gradients: dict[str, tuple[Array, Array]]) -> float | None:
-    products = np.sum([[a @ a, a @ b, b @ b] for a, b in gradients.values()] or [[0, 0, 0]], axis=0, dtype=float)
-    is_a_multiple = products[1] ** 2 > (1 - 1e-5) * products[0] * products[2] > 0
-    return float(products[1] / products[0]) if is_a_multiple else None
+def _factor(gradients: Rows) -> float | None:
+    """Return the factor by which B's gradients are a multiple of A's, if they are one."""
+    of_a = sum(float(a @ a) for a, _ in gradients.values())
+    of_b = sum(float(b @ b) for _, b in gradients.values())
+    of_both = sum(float(a @ b) for a, b in gradients.values())
+    is_a_multiple = of_both**2 > (1 - 1e-5) * of_a * of_b > 0
+    return of_both / of_a if is_a_multiple else None
 
 
-def _planted(
-    parts: list[Part], gradients: dict[str, tuple[Array, Array]], moves: dict[str, tuple[Array, Array]], precision: str
-) -> dict[float, Gaps]:
-    """Return the gaps that a change of A's gradients would leave: of its recurrent layers, if it is known to have any."""
+def _planted(parts: list[Part], gradients: Rows, moves: Rows, precision: str) -> dict[float, Gaps]:
+    """Return the gaps that a change of A's recurrent gradients would leave, by the share that is changed."""
     chosen = [part.key for part in parts if part.is_recurrent] or [part.key for part in parts]
-    check, rows = (GRADIENTS, gradients) if any(of_a.any() for of_a, _ in gradients.values()) else (CHANGES, moves)
+    check, rows = GRADIENTS, gradients
+    if not any(of_a.any() for of_a, _ in gradients.values()):
+        check, rows = CHANGES, moves
     sizes = {key: _size(of_a) for key, (of_a, _) in rows.items()}
     floor = SMALLEST_GRADIENT * max(sizes.values(), default=0.0)
-    shares = {key: sizes[key] / max(sizes[key], floor) for key in chosen if sizes[key] > 0}
-    return {
-        size: Gaps({check: {key: size * share for key, share in shares.items()}}, precision) for size in SHARES_TO_PLANT
-    }
+    planted = {}
+    for share in PLANTED_IN_GRADIENTS:
+        gaps = {key: share * sizes[key] / max(sizes[key], floor) for key in chosen if sizes[key] > 0}
+        planted[share] = Gaps({check: gaps}, precision)
+    return planted

@@ -145,8 +145,8 @@ def of_gradients(pair: Pair, traced: Traced, partings: dict[str, int]) -> Findin
     if measured.factor:
         summary = f"has {measured.factor:.4g} times A's gradients{when}, so it climbs where A descends"
         return Finding("loss-formula", summary, f"turn the sign of the loss, or of what backward is given{where}")
-    outputs = [seen.passes[-1].outputs for seen in (a, b)]
-    if not outputs[0][0] or not np.allclose(*outputs, rtol=1e-4, atol=0):
+    of_a, of_b = a.passes[-1].outputs, b.passes[-1].outputs
+    if not of_a.any() or not np.allclose(of_a, of_b, rtol=1e-4, atol=0):
         return None
     if math.isclose(a.loss, b.loss, rel_tol=1e-5):
         names = [name for key in keys for name in traced.parts[key].names(1)]

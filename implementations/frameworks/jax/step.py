@@ -111,9 +111,7 @@ class StepTrainee(Trainee):
         self._model, self._loss = step.halves.model, step.halves.loss
         self.start, self.setup = setup.start, setup
         self._outputs = jax.jit(self._forward)
-        self._gradients = jax.jit(
-            lambda weights, data, given: jax.vjp(lambda w: self._forward(w, data), weights)[1](given)
-        )
+        self._gradients = jax.jit(self._backward)
         self._loss_and_gradients = jax.jit(jax.value_and_grad(self._total, (0, 1)))
 
     def weights(self) -> Named:
@@ -129,7 +127,7 @@ class StepTrainee(Trainee):
         return _arrays(self._outputs(self._weights, inputs))
 
     def gradients(self, inputs: Named, cotangents: Named, training: bool) -> Named:
-        return _arrays(self._gradients(self._weights, inputs, cotangents)[0])
+        return _arrays(self._gradients(self._weights, inputs, cotangents))
 
     def loss(self, batch: Batch, outputs: Named) -> Loss:
         value, (gradient, penalty) = self._loss_and_gradients(outputs, self._weights, batch.inputs | batch.labels)
@@ -149,6 +147,10 @@ class StepTrainee(Trainee):
     def _forward(self, weights: Named, inputs: Named) -> Named:
         results = _by_variable(self._model, self._values(weights, inputs))
         return {name: results[id(variable)] for name, variable in self._step.outputs.items()}
+
+    def _backward(self, weights: Named, inputs: Named, cotangents: Named) -> Any:
+        _, pull_back = jax.vjp(functools.partial(self._forward, inputs=inputs), weights)
+        return pull_back(cotangents)[0]
 
     def _total(self, outputs: Named, weights: Named, data: Named) -> Any:
         values = self._values(weights, data)

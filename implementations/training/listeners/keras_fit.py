@@ -186,7 +186,8 @@ class FitListener:
     def _tap_model(self, model: Any) -> None:
         if not hasattr(model, "train_step"):  # before TensorFlow 2.2, only the weights can be seen
             return
-        taps = {"train_step": self._train_step, "test_step": self._test_step, "predict_step": self._test_step}
+        taps: dict[str, Callable[..., Any]] = {"train_step": self._train_step}
+        taps["test_step"] = taps["predict_step"] = self._test_step
         taps["_compute_loss" if hasattr(model, "_compute_loss") else "compute_loss"] = self._compute_loss
         for name in taps.keys() & set(dir(model)):
             original = getattr(model, name)
@@ -204,6 +205,7 @@ class FitListener:
             self._weights.at_the_end.append(functools.partial(self._read_schedule, optimizer))
 
     def _read_schedule(self, optimizer: Any) -> None:
+        self._habits.updating = replace(self._habits.updating, schedule_is_by_update=True)
         if self._tracer.is_stopped and len(self._optimizers) == 1:
             self._habits.rates = {**rates_of(optimizer, self._habits.planned_updates), **self._habits.rates}
 

@@ -102,7 +102,8 @@ class StepGraph:
 
 
 def _holds_examples(tensor: Any) -> bool:
-    return tensor.shape.ndims != 0 and (tensor.dtype.is_floating or tensor.dtype.is_integer or tensor.dtype.is_bool)
+    is_numbers = tensor.dtype.is_floating or tensor.dtype.is_integer or tensor.dtype.is_bool
+    return bool(is_numbers and tensor.shape.ndims != 0)
 
 
 def _first_use(variable: Any, of_data: set[Any], of_weights: set[Any]) -> float:

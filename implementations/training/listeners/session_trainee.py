@@ -9,7 +9,7 @@ import numpy as np
 
 from ..record import Batch, Loss, Mending, Named, Setup
 from ..trainee import Trainee
-from .session_graph import Differentiation, StepGraph, ancestors
+from .session_graph import Differentiation, StepGraph, ancestors, number_in
 
 if TYPE_CHECKING:
     from ....cases.dtypes import Array
@@ -45,6 +45,7 @@ class SessionTrainee(Trainee):
         self._data = {name_of(tensor): tensor for tensor in (*graph.inputs, *graph.labels)}
         self._outputs = {f"output.{k}" if k else "output": tensor for k, tensor in enumerate(graph.outputs)}
         self._trained = {name_of(variable): (gradient, variable) for gradient, variable in step.gradients}
+        self._rates = rates_of_dropout
         self._switches = ancestors(rate.op for rate in rates_of_dropout)
         self.start = setup.start
         self.setup = replace(
@@ -88,6 +89,11 @@ class SessionTrainee(Trainee):
         found = self._session.run(wanted, feed)
         return {name: dense(values, self._trained[name][1]) for name, values in found.items()}
 
+    def _without_dropout(self, switch: Any) -> float:
+        """It is a share that is kept, or else one that is dropped."""
+        keeps_all = all(number_in(rate, {**self._feed, switch: 1.0}) < 1 for rate in self._rates)
+        return float(keeps_all)
+
     def _fed(self, arrays: Named, training: bool) -> dict[Any, Any]:
         """What is not given is fed as in the first step. In inference, everything is kept and no flag is set."""
         feed = dict(self._feed)
@@ -95,7 +101,6 @@ class SessionTrainee(Trainee):
             if tensor.dtype.is_bool and np.ndim(feed[tensor]) == 0:
                 feed[tensor] = False
             elif tensor.op in self._switches:
-                is_a_rate = not any(user.type == "Sub" for user in tensor.consumers())
-                feed[tensor] = 0.0 if is_a_rate and not tensor.consumers()[0].type == "Enter" else 1.0
+                feed[tensor] = self._without_dropout(tensor)
         feed.update({self._data[name]: values for name, values in arrays.items()})
         return feed

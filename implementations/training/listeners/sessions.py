@@ -89,17 +89,23 @@ class SessionListener(Listener):
         finally:
             self._is_inside = was_inside
 
+    def _is_eager(self) -> bool:
+        """Say whether what is being computed, or traced, is not for a session."""
+        from tensorflow.python.framework import ops
+
+        return bool(ops.executing_eagerly_outside_functions())
+
     def _seeds(self, get_seed: Callable[..., Any], op_seed: Any) -> Any:
         """Seed the operations of a graph that has no seed. A training to its end has its own."""
         of_graph, of_operation = get_seed(op_seed)
-        if self._tf.compat.v1.executing_eagerly_outside_functions() if self._tf.__version__ >= "2" else False:
+        if self._is_eager():
             return of_graph, of_operation
         self._seeds_drawn += 1
         offset = self._tracer.whole.seed if self._tracer.whole else 0
         return (of_graph or SEED) + offset, of_operation or self._seeds_drawn
 
     def _dropout(self, dropout: Callable[..., Any], x: Any, rate: Any, *arguments: Any, **options: Any) -> Any:
-        if self._tf.executing_eagerly() or self._tf.compat.v1.get_default_graph().building_function:
+        if self._is_eager():
             return dropout(x, rate, *arguments, **options)
         kept = dropout(x, rate, *arguments, **options) if self._tracer.whole else self._tf.identity(x)
         self._dropouts.append((kept, rate, places.here()))

@@ -242,9 +242,10 @@ class TapeListener:
         if self._replay:
             self._replay.stop()
         optimizer = next(iter(self._optimizers.values()), None)
-        if optimizer and schedule_of(optimizer) and self._tracer.is_stopped:
-            self._habits.rates = {**rates_of(optimizer, None), **self._habits.rates}
-            self._habits.updating = replace(self._habits.updating, schedule_is_known=True)
+        if optimizer and schedule_of(optimizer):
+            self._habits.updating = replace(self._habits.updating, schedule_is_by_update=True, schedule_is_known=True)
+            if self._tracer.is_stopped:
+                self._habits.rates = {**rates_of(optimizer, None), **self._habits.rates}
 
 
 def _is_training(arguments: Any, options: Any) -> bool:

@@ -116,6 +116,7 @@ class TorchHabits:
         if plateaus:
             self._note(plateau=plateaus[0].factor)
         outer = [known for known in timed if type(known).__name__ == "SequentialLR"] or timed
+        self._note(schedule_is_by_update=any(known.last_epoch >= self._tracer.updates - 1 for known in outer))
         if len(outer) == 1 and self._optimizers and self._tracer.is_stopped:
             self._run_ahead(outer[0])
 
@@ -245,11 +246,11 @@ class TorchHabits:
             limit = options.get("max", next(iter(arguments[1:]), None))
             for weight in self._modules.parameters().values():
                 gradient = weight.grad
+                is_dense = gradient is not None and not gradient.is_sparse
                 if weight.data_ptr() == tensor.data_ptr():
                     self._note(alters_weights=True)
-                elif limit and gradient is not None and not gradient.is_sparse:
-                    if gradient.data_ptr() == tensor.data_ptr():
-                        self._note_clipping(VALUE, limit)
+                elif limit and is_dense and gradient.data_ptr() == tensor.data_ptr():
+                    self._note_clipping(VALUE, limit)
         return clamp(tensor, *arguments, **options)
 
     def _note_clipping(self, kind: str, limit: Any) -> None:

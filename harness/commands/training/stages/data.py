@@ -207,17 +207,17 @@ def _has_one_size(pair: Pair) -> bool:
     return giver.size * giver.batching.passes == taker.size * taker.batching.passes or pair.gradients_agree
 
 
+def _has_other_epochs(pair: Pair) -> bool:
+    """Say whether something else is found that makes the two take other numbers of updates."""
+    a, b = pair.a.setup.batching, pair.b.setup.batching
+    has_other_data = a.examples is not None and b.examples not in (None, a.examples)
+    return has_other_data or not _has_one_size(pair)
+
+
 def _compare_lengths(pair: Pair, traced: Traced, outcome: Outcome) -> None:
     a, b = traced.followed.traces
     counts = [len(trace.updates) for trace in (a, b)]
-    examples = {learner.setup.batching.examples for learner in pair.learners} - {None}
-    if (
-        counts[0] == counts[1]
-        or not _has_one_size(pair)
-        or (pair.a.setup.batching.passes != pair.b.setup.batching.passes
-        and not pair.gradients_agree)
-        or len(examples) > 1
-    ):
+    if counts[0] == counts[1] or _has_other_epochs(pair):
         return
     shown = [f"{count:,}" if trace.end.finished else f"more than {count - 1:,}" for count, trace in zip(counts, (a, b))]
     summary = f"makes {shown[1]} updates in all, and A {shown[0]}"

@@ -52,16 +52,13 @@ def differences(pair: Pair, outcome: Outcome) -> Iterator[tuple[str, str]]:
 
 
 def _ask_about_the_rest(pair: Pair, ends: list[int], outcome: Outcome) -> None:
-    """One side may have a schedule that first acts beyond the run, and the other a loop that could do anything there."""
+    """One side's schedule may first act beyond the run, where the other's loop could do anything."""
     for side, learner in enumerate(pair.learners):
+        if pair.traced is None or pair.traced.followed.traces[1 - side].end.finished:
+            continue
         rates, other = learner.setup.updating.rates, pair.learners[1 - side]
         changes = [update for update in sorted(rates) if not math.isclose(rates[update], rates[0], rel_tol=_CLOSE)]
-        if (
-            pair.traced
-            and changes
-            and ends[1 - side] < changes[0]
-            and not pair.traced.followed.traces[1 - side].end.finished
-        ):
+        if changes and ends[1 - side] < changes[0]:
             text = (
                 f"{learner.label} changes its rate at about update {changes[0] + 1:,}, and {other.label} has no "
                 f"schedule that could be read. To see whether it follows, run with --steps {changes[0] + 2}."

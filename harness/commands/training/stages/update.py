@@ -41,7 +41,7 @@ def compare(pair: Pair, outcome: Outcome) -> None:
         return
     weights = _same_weights(pair)
     _compare_decay(pair, rules, weights, outcome)
-    if not pair.gradients_agree and (pair.traced is None or (not outcome.findings and not pair.traced.is_mostly_judged)):
+    if pair.traced is None or not pair.traced.is_mostly_judged:
         _compare_changes(pair, rules, weights, outcome)
 
 
@@ -139,11 +139,7 @@ def _compare_decay(
 ) -> None:
     """An L2 penalty in the loss is the same as torch's weight_decay, and under plain SGD so is a decoupled decay."""
     penalties: list[Named] = [{}, {}]
-    if (
-        not pair.gradients_agree
-        or (any(_decays(rule)[0] for both in rules.values() for rule in both)
-        and _can_replay(pair))
-    ):
+    if all(learner.setup.is_replayable for learner in pair.learners):
         views = pair.views
         pair.load(weights)
         penalties = [view.loss_at(pair.logits, view.activations, view.batches[0]).penalty for view in views]
@@ -169,10 +165,6 @@ def _compare_decay(
         _add(pair, outcome, summary, "add the same penalty to the loss as A does", "loss-formula")
     else:
         _add(pair, outcome, summary, _decay_fix(pair.b.setup, a, bool(of_a[name].any())))
-
-
-def _can_replay(pair: Pair) -> bool:
-    return all(learner.setup.is_replayable for learner in pair.learners)
 
 
 def _decays(rule: Rule) -> tuple[float, float]:

@@ -6,7 +6,8 @@ import numpy as np
 
 from .....cases.dtypes import Array
 from .....cases.thresholds import SAME_DISTANCE
-from .....implementations.training.trace import Evaluation, Origin
+from .....implementations.training.trace import Origin
+from ....judging.training import STATISTICS
 from ..findings import Finding, Outcome
 from ..following import Trace
 from ..pair import Pair
@@ -35,19 +36,21 @@ def compare(pair: Pair, outcome: Outcome) -> None:
         outcome.not_covered.append("which weights are kept at the end")
 
 
-def _all(trace: Trace) -> list[Evaluation]:
-    return [evaluation for evaluations in trace.evaluations.values() for evaluation in evaluations]
-
-
 def _compare_modes(pair: Pair, a: Trace, b: Trace, outcome: Outcome) -> None:
-    in_training = [bool(_all(trace)) and all(seen.training for seen in _all(trace)) for trace in (a, b)]
-    if not in_training[1] or not has_modes(pair.b.setup):
+    rounds_a, rounds_b = _rounds_in_training(a), _rounds_in_training(b)
+    if not rounds_b or not has_modes(pair.b.setup):
         return
-    if _all(a) and not in_training[0]:
+    if has_modes(pair.a.setup) and (rounds_b - rounds_a) & a.evaluations.keys():
         fix = _INFERENCE.get(pair.b.setup.framework, "switch dropout off for it")
-        outcome.findings.append(Finding("training-mode", "validates in training mode, and A in inference mode", fix))
-    else:
+        summary = "validates in training mode, and A in inference mode"
+        outcome.findings.append(Finding("training-mode", summary, fix, reach=(STATISTICS,)))
+    elif not rounds_a:
         outcome.notes.append(f"{pair.b.label} validates in training mode, so the scores that it prints are off.")
+
+
+def _rounds_in_training(trace: Trace) -> set[int]:
+    """Return the rounds, each by the number of updates before it, in which every call was made in training mode."""
+    return {updates for updates, calls in trace.evaluations.items() if all(call.training for call in calls)}
 
 
 def _compare_data(pair: Pair, a: Trace, b: Trace, outcome: Outcome) -> None:

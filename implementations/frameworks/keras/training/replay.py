@@ -29,7 +29,7 @@ def further_layers(
 
 
 def first_example(given: dict[str, Any]) -> Example:
-    """Return the first batch that `fit` is given. A generator among its arguments is replaced by one that starts anew."""
+    """Return the first batch that `fit` is given. A generator is replaced by one that still gives that batch."""
     x = given["x"]
     if is_arrays(x):
         whole = as_example(x, given["y"], given["sample_weight"])

@@ -86,7 +86,9 @@ class TapeReplay:
             step = None
         if self._is_first:
             self._first, self._is_first = step, False
-        return step and Batch(_arrays(step.layers[0].detail.inputs), _arrays(_labels_of(step)))
+        if step is None:
+            return None
+        return Batch(_arrays(step.layers[0].detail.inputs), _arrays(_labels_of(step)))
 
     def stop(self) -> Tape | None:
         tape, self._tape = self._tape, None

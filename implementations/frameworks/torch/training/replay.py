@@ -45,7 +45,9 @@ class Replay:
             self._first, self._is_first = step, False
             called = [operation.detail.module for operation in step.layers] if step else []
             self._resting = resting_parts(torch.nn.ModuleList(called))
-        return step and Batch(inputs_of(step), arrays_of("label", step.loss.given))
+        if step is None:
+            return None
+        return Batch(inputs_of(step), arrays_of("label", step.loss.given))
 
     def stop(self) -> None:
         self._recorder.stop()

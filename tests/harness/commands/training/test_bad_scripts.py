@@ -41,7 +41,6 @@ def owned(tmp_path):
     return tmp_path
 
 
-@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("text", "status", "words"),
     [
@@ -66,7 +65,6 @@ def test_a_script_that_does_not_train_gets_one_message(cli, tmp_path, text, stat
     assert [word for word in words if word not in done.stdout + done.stderr] == []
 
 
-@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -24,7 +24,6 @@ def test_every_cause_of_training_has_a_planted_fault():
     assert {cause for cause, _, _ in FAULTS} >= {convention.id for convention in GROUPS["training"]}
 
 
-@pytest.mark.sampled(17)
 @pytest.mark.parametrize("fault", range(len(FAULTS)))
 def test_a_planted_fault_is_named_alone(pair, fault):
     cause, fits, change = FAULTS[fault]
@@ -34,7 +33,6 @@ def test_a_planted_fault_is_named_alone(pair, fault):
     assert (result.verdict, named(result)) == ("different", [cause]), str(result)
 
 
-@pytest.mark.sampled(12)
 @pytest.mark.parametrize("seed", range(2000, 2012))
 def test_a_right_port_passes_every_stage(pair, seed):
     result = assert_trains_alike(*pair(*random_pair(seed, 0)[:2]))
@@ -209,7 +207,6 @@ WRITTEN = {
 }
 
 
-@pytest.mark.sampled(11)
 @pytest.mark.parametrize("case", WRITTEN)
 def test_scripts_as_people_write_them(pair, case):
     *written, causes = WRITTEN[case]
