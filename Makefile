@@ -109,7 +109,7 @@ build/tf1/installed:
 	touch $@
 
 test-tf1: .venv/installed build/tf1/installed
-	RNNPARITY_TF1=$(CURDIR)/build/tf1/bin/python $(BIN)/python -m pytest -m tf1 tests/harness/opening/test_interpreters.py
+	RNNPARITY_TF1=$(CURDIR)/build/tf1/bin/python $(BIN)/python -m pytest -m tf1 tests/harness/opening/test_interpreters.py tests/harness/commands/training
 
 # What a GPU host with NumPy and ml_dtypes lacks. Copy the tree there with build/gpu-kit, and run `make gpu`.
 gpu-kit: .venv/installed

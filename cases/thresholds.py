@@ -177,6 +177,8 @@ FEWEST_UPDATES, MOST_UPDATES = 12, 300
 MOST_TRAINING_WORK = 1e11
 # Each update also moves all weights several times, which costs as much as this many steps of one example.
 WORK_OF_AN_UPDATE = 1000
+# A small model may still be slow to validate, so the run also ends after so many calls that no gradient follows.
+MOST_EVALUATIONS = 1500
 # An epoch of at most this many updates runs whole, while a third of the updates has not been spent.
 SHORT_EPOCH = 16
 # Otherwise the first epoch gets at most so many updates, and each later one so many.

@@ -78,6 +78,7 @@ class Update:
     epoch_position: int = 0  # the number of updates of this epoch so far
     evaluations: list[Evaluation] = field(default_factory=list)  # since the last update
     evaluated_rows: int = 0
+    evaluated_calls: int = 0
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ class _Pending:
     epoch: Epoch | None = None
     evaluations: list[Evaluation] = field(default_factory=list)
     evaluated_rows: int = 0
-    calls: int = 0
+    calls: int = 0  # that no gradient followed
 
 
 class Tracer:
@@ -136,7 +136,7 @@ class Tracer:
         pending.passes.append(seen)
         pending.rows += max((_rows_of(array) for array in batch.inputs.values()), default=1)
         pending.epoch = self._open_epoch or pending.epoch
-        pending.calls, self._open_epoch = 0, None
+        self._open_epoch = None
 
     def add_gradient(self, name: str, gradient: Array) -> None:
         gradients = self._pending.gradients
@@ -249,6 +249,7 @@ class Tracer:
             rows=pending.rows,
             evaluations=pending.evaluations,
             evaluated_rows=pending.evaluated_rows,
+            evaluated_calls=pending.calls,
             **self._place_in(pending.epoch),
         )
         order = self._ask(update)

@@ -112,6 +112,21 @@ class Feeding:
                 return np.argsort(-self.converted(given)[name].astype(int), kind="stable")
         return np.arange(len(given[self.giver.main]))
 
+    def agreement_in(self, update: int, name: str) -> float | None:
+        """Return the share of one update's common examples for which an array is the same on both sides."""
+        route, match = self.routes[name], self.match
+        given, taken = (examples.indices_in(update) for examples in (self.giver, self.taker))
+        if not given or not taken:
+            return None
+        twins = find(match.taken[taken], match.taken[taken])
+        agreed = []
+        for index, counterpart in zip(given, find(match.given[given], match.taken[taken])):
+            if counterpart >= 0:
+                made = route.convert(self.giver.example(index, route.source))
+                others = np.array(taken)[twins == twins[counterpart]]
+                agreed.append(any(_is_same(made, self.taker.example(int(other), name)) for other in others))
+        return float(np.mean(agreed)) if agreed else None
+
     def _with_its_padding(self, name: str, rows: Named) -> Array:
         """torch marks the labels of padded steps with a negative number, where Keras has a mask."""
         own, labels, target = self.taker.first, rows[name], self.match.target

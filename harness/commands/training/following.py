@@ -95,7 +95,7 @@ class _Budget:
 
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
-        self._updates = self._epochs = 0
+        self._updates = self._epochs = self._evaluations = 0
         self._work = 0.0
         self._most = attempt.steps or thresholds.MOST_UPDATES
 
@@ -108,11 +108,14 @@ class _Budget:
         self._updates += 1
         self._epochs += update.epoch_position == 1
         self._work += work
+        self._evaluations += update.evaluated_calls
 
     @property
     def is_spent(self) -> bool:
-        is_much = self._work > thresholds.MOST_TRAINING_WORK and self._updates >= thresholds.FEWEST_UPDATES
-        return self._updates >= self._most or (is_much and self._attempt.steps is None)
+        if self._attempt.steps or self._updates < thresholds.FEWEST_UPDATES:
+            return self._updates >= self._most
+        is_much = self._work > thresholds.MOST_TRAINING_WORK or self._evaluations > thresholds.MOST_EVALUATIONS
+        return is_much or self._updates >= self._most
 
     def epoch_limit(self, updates: Sequence[Update]) -> int | None:
         """Epochs are cut only where both sides have epochs of one length."""
@@ -198,10 +201,11 @@ class Following:
         if a is None or b is None or self._measurer is None:
             return
         with np.errstate(all="ignore"):
-            measured = self._measurer.measure(self._result.parts, a, b)
-            if reason := self._why_unjudged(a, b):
-                measured = replace(measured, gaps=Gaps(unjudged=reason), planted={})
-        self._result.measured.append(measured)
+            reason = self._why_unjudged(a, b)
+            if reason or a.skipped:  # a step that both skip leaves nothing to measure
+                self._result.measured.append(Measured(Gaps(unjudged=reason)))
+            else:
+                self._result.measured.append(self._measurer.measure(self._result.parts, a, b))
         self._has_met = False
 
     def _why_unjudged(self, a: Update, b: Update) -> str:
@@ -213,7 +217,7 @@ class Following:
         self._has_skipped |= a.skipped != b.skipped
         if self._has_skipped:
             return SKIPPED
-        if not all(np.isfinite(values).all() for values in a.gradients.values()):
+        if not a.skipped and not all(np.isfinite(values).all() for values in a.gradients.values()):
             return NOT_FINITE
         if (self._has_met or a.origin or b.origin) and not b.borrowed:
             for name, wanted in self._for_b(a.before).items():

@@ -71,7 +71,7 @@ class Measurer:
         moves = {part.key: (part.values(0, changes[0]), part.values(1, changes[1])) for part in parts}
         gradients, gradient_gaps = _closest_gradients(trained, a, b, moves, precision)
         by_check = {GRADIENTS: gradient_gaps}
-        if a.after and b.after and a.skipped == b.skipped:
+        if a.after and b.after:
             by_check[CHANGES] = {part.key: self._change_gap(part, a, b, moves, gradients) for part in trained}
             by_check[STATISTICS] = self._statistics(parts, a, b, moves)
         return Measured(

@@ -66,6 +66,11 @@ class Examples:
         """Of each example that was seen: its batch, and its row in that."""
         return [(k, row) for k, batch in enumerate(self.batches) for row in range(len(batch[self.main]))]
 
+    def indices_in(self, update: int) -> list[int]:
+        """Return the indices of the examples that one update of a script met."""
+        updates = self.batching.update_of_batch
+        return [index for index, (batch, _) in enumerate(self.places) if updates[batch] == update]
+
     def example(self, index: int, name: str) -> Array:
         """As a batch of one."""
         batch, row = self.places[index]

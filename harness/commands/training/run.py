@@ -155,6 +155,8 @@ def _needs_a_twin(pair: Pair, traced: Traced, outcomes: dict[str, Outcome]) -> b
 
 def _settle(pair: Pair, traced: Traced, outcomes: dict[str, Outcome]) -> None:
     """Where the traces vouch for a stage, it does not matter what its replay could not do or explain."""
+    if traced.twins and not traced.partings(GRADIENTS):  # A's twin is as far off, so a replay is too
+        outcomes["forward"].unexplained = ""
     if not accounting.add_rows(pair, traced, outcomes):
         return
     for name, outcome in outcomes.items():

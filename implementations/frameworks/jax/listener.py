@@ -5,7 +5,7 @@ its own, and only its gradients are taken at the weights that the harness orders
 """
 
 import functools
-import gc
+import inspect
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -195,11 +195,11 @@ class JaxListener(Listener):
 
 
 def _only_optimizer() -> Chain | None:
-    """Return the optax optimizer that the script holds, unless it holds several that are not parts of one."""
-    made = [held for held in gc.get_objects() if type(held).__name__.startswith("GradientTransformation")]
-    chains = [Chain(held) for held in made]
-    longest = max(chains, key=lambda chain: len(chain.links), default=None)
-    if longest is None:
-        return None
-    steps = {link.update for link in longest.links}
-    return longest if all(link.update in steps for chain in chains for link in chain.links) else None
+    """Return the optax optimizer that the script's running code holds, if that is one and the same."""
+    found = {}
+    for frame in places.user_frames():
+        for held in (*frame.f_locals.values(), *frame.f_globals.values()):
+            optimizer = inspect.getattr_static(held, "tx", held)  # a train state holds it
+            if type(optimizer).__name__.startswith("GradientTransformation"):
+                found[id(optimizer)] = optimizer
+    return Chain(*found.values()) if len(found) == 1 else None

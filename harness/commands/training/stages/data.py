@@ -167,8 +167,13 @@ def _compare_labels(pair: Pair, feeding: Feeding, outcome: Outcome) -> None:
         a, b = (taken, given) if pair.giver else (given, taken)
         what = "labels" if name in feeding.taker.labels else f"values of {route.source if pair.giver else name}"
         ranges = f"B's are {range_of(b)}, and A's {range_of(a)}"
-        if route.agreement is not None and route.agreement < 0.99:
-            summary = f"has other {what} for {1 - route.agreement:.0%} of the same examples; {ranges}"
+        agreement = route.agreement
+        if pair.traced and agreement is not None and agreement >= 0.99:
+            agreement = feeding.agreement_in(pair.traced.first_parting or 0, name)
+        if agreement is not None and agreement < 0.99:
+            summary = f"has other {what} for {1 - agreement:.0%} of the same examples"
+            if range_of(a) != range_of(b):
+                summary += f"; {ranges}"
             fix = f"keep the {what} in step with the inputs when shuffling, and encode them as A does"
             outcome.findings.append(Finding("different-data", summary, fix + pair.b.line("batches")))
         elif route.agreement is None and min(one.min() for one in (*a, *b)) >= 0 and not are_alike(a, b):

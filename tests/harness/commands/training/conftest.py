@@ -1,6 +1,9 @@
 import pytest
 from forking import forked_workers
+from training_loops import edited
 from training_pairs import write_pair
+
+from rnnparity import compare_training
 
 
 @pytest.fixture
@@ -18,11 +21,19 @@ def pair(folder):
     def write(original, port, edits=(), edits_of_original=()):
         write_pair(folder, original, port)
         for name, changes in (("port.py", edits), ("original.py", edits_of_original)):
-            text = (folder / name).read_text()
-            for old, new in changes:
-                assert old in text, old
-                text = text.replace(old, new)
-            (folder / name).write_text(text)
+            (folder / name).write_text(edited((folder / name).read_text(), changes))
         return "original.py", "port.py"
 
     return write
+
+
+@pytest.fixture
+def trained(folder):
+    """Compares two texts of scripts."""
+
+    def compare(a, b, **options):
+        (folder / "a.py").write_text(a)
+        (folder / "b.py").write_text(b)
+        return compare_training("a.py", "b.py", **options)
+
+    return compare

@@ -46,7 +46,7 @@ def owned(tmp_path):
     [
         ("x = 1\n1 / 0", 2, ["ZeroDivisionError", "train.py, line 2", "python train.py"]),
         ("x = (", 2, ["SyntaxError"]),
-        ("print('done')", 2, ["never trained", "arguments"]),
+        ("print('done')", 2, ["saw no gradient", "arguments"]),
         ("import no_such_package", 3, ["no_such_package", "Install", "--python"]),
         ("import time; time.sleep(60)", 3, ["time limit of 3 s", "--timeout"]),
         ("import os; os.abort()", 3, ["crashed"]),
@@ -86,7 +86,7 @@ def test_bad_usage(cli, owned, arguments, words):
 def test_a_script_sees_its_own_changes_and_leaves_none(cli, owned):
     (owned / "train.py").write_text(WRITER + "subprocess.run('echo x > notes.txt', shell=True)")
     before = contents(owned)
-    assert "never trained" in cli("training", "train.py", "train.py").stderr
+    assert "saw no gradient" in cli("training", "train.py", "train.py").stderr
     assert contents(owned) == before
 
 

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 import pytest
+from training_loops import LOOP_FAULTS
 from training_pairs import FAULTS, random_pair
 from training_scripts import Recipe
 
 from rnnparity import UsageError, assert_trains_alike, compare_training
 from rnnparity.implementations.conventions.catalogue import GROUPS
 
-pytestmark = pytest.mark.xdist_group("training")
 KERAS, TORCH = Recipe("fit"), Recipe("loader", logits=True)
 WIDER = [("nn.Linear(12,", "nn.Linear(24,"), ("nn.LSTM(10, 12,", "nn.LSTM(10, 24,")]
 STEP = "        loss.backward()\n        optimizer.step()\n"
@@ -21,7 +21,8 @@ def named(result):
 
 
 def test_every_cause_of_training_has_a_planted_fault():
-    assert {cause for cause, _, _ in FAULTS} >= {convention.id for convention in GROUPS["training"]}
+    planted = {cause for cause, _, _ in FAULTS} | {fault.cause for fault in LOOP_FAULTS.values()}
+    assert planted >= {convention.id for convention in GROUPS["training"]}
 
 
 @pytest.mark.parametrize("fault", range(len(FAULTS)))
@@ -36,7 +37,7 @@ def test_a_planted_fault_is_named_alone(pair, fault):
 @pytest.mark.parametrize("seed", range(2000, 2012))
 def test_a_right_port_passes_every_stage(pair, seed):
     result = assert_trains_alike(*pair(*random_pair(seed, 0)[:2]))
-    assert [stage.verdict for stage in result.stages] == ["equivalent"] * 8
+    assert [stage.verdict for stage in result.stages] == ["equivalent"] * 9
 
 
 def test_faults_come_before_defaults_and_name_the_port_s_tensors_and_lines(pair, folder):
@@ -66,7 +67,7 @@ def test_models_that_cannot_be_paired_are_listed_and_never_pass(pair):
     assert result.verdict == "inconclusive"
     assert any("lstm 10→12" in line and "lstm 10→24" in line for line in result.layers)
     compared = [stage.name for stage in result.stages if stage.verdict == "equivalent"]
-    assert compared == ["data", "noise", "loss"]
+    assert compared == ["data", "noise", "loss", "validation"]
 
 
 @pytest.mark.thorough
@@ -214,9 +215,7 @@ def test_scripts_as_people_write_them(pair, case):
     assert (result.verdict, named(result)) == ("different" if causes else "equivalent", causes), str(result)
 
 
-@pytest.mark.thorough
 def test_lightning(pair):
-    pytest.importorskip("lightning")
     original = replace(KERAS, schedule="steps", clip=("global", 1.0), dropout=0.2)
     port = replace(original, style="lightning")
     assert_trains_alike(*pair(original, port))
@@ -226,8 +225,8 @@ def test_lightning(pair):
     assert named(result) == ["axes-swapped", "gradient-clipping"]
 
 
-def test_a_script_is_given_its_arguments_and_never_goes_on_after_its_loop(pair):
-    edits = [("lr=0.05", "lr=float(__import__('sys').argv[2])"), ("torch.save(", "__import__('os').abort(")]
+def test_a_script_is_given_its_arguments(pair):
+    edits = [("lr=0.05", "lr=float(__import__('sys').argv[2])")]
     original, port = pair(TORCH, TORCH, edits)
     result = compare_training(original, f"{port} --lr 0.1")
     assert named(result) == ["optimizer-settings"] and "lr=0.05" in result.causes[0].fix
@@ -240,5 +239,7 @@ def test_a_loop_without_a_step_is_refused(pair):
 
 def test_a_script_that_raises_after_its_first_updates_is_an_error(pair):
     edits = [("    net.train()\n", "    net.train()\n    assert epoch < 1, 'no validation data'\n")]
-    with pytest.raises(UsageError, match=r"port\.py raised AssertionError: no validation data \(port\.py, line"):
-        compare_training(*pair(TORCH, TORCH, edits))
+    result = compare_training(*pair(TORCH, TORCH, edits))
+    assert result.verdict == "error"
+    assert "port.py raised AssertionError: no validation data (port.py, line" in result.error
+    assert "after update 6" in result.error

@@ -22,7 +22,7 @@ CHECKPOINT = ".cache/speech/best.pt"
 needs_overlay = pytest.mark.skipif("overlay" not in allowed_ways(), reason="this kernel allows no overlay")
 # Within a user namespace, a user has another number, and so runs without the rights of root.
 AS_ORDINARY_USER = ("unshare", "--user", "--map-user=1000", "--map-group=1000")
-RAN = "ran to its end and never trained"
+RAN = "ran to its end, and rnnparity saw no gradient"
 IMPORTS = "import glob, multiprocessing, os, pathlib, shutil, socket, sqlite3, subprocess, sys, tempfile\n"
 CHANGES = {
     "a checkpoint in the cache": """
