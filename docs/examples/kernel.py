@@ -31,6 +31,7 @@ def attend(q, k, v, out, steps, SIZE: tl.constexpr, CHUNK: tl.constexpr):
 
 
 def fused(q, k, v):
+    assert q.shape == k.shape == v.shape and q.shape[2] == 16
     q, k, v = q.contiguous(), k.contiguous(), v.contiguous()
     out = torch.empty_like(v)
     attend[(len(q),)](q, k, v, out, q.shape[1], SIZE=16, CHUNK=16)

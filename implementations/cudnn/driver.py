@@ -49,11 +49,21 @@ def gpu_name() -> str:
     return name.value.decode()
 
 
-def is_in_use() -> bool:
-    """Whether any library has started to use the GPU in this process."""
+@functools.cache
+def present_gpu() -> str:
+    """The name of this machine's GPU; nothing if it has none, or none is visible."""
+    try:
+        return gpu_name()
+    except (Unavailable, RuntimeError):
+        return ""
+
+
+def used_gpu() -> str:
+    """The name of the GPU, if any library has started to use it in this process."""
     flags, active = ctypes.c_uint(), c_int()
-    _call("cuDevicePrimaryCtxGetState", _first_device(), byref(flags), byref(active))
-    return bool(active.value)
+    if present_gpu():
+        _call("cuDevicePrimaryCtxGetState", _first_device(), byref(flags), byref(active))
+    return present_gpu() if active.value else ""
 
 
 class Gpu:

@@ -4,14 +4,17 @@ import contextlib
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 _FIRST_WITH_TF32 = 8  # Ampere's compute capability
 # Each would otherwise take most of the GPU's memory for itself, and leave none for the other side.
 SHARING_THE_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
-WITHOUT_TF32 = {"NVIDIA_TF32_OVERRIDE": "0", "JAX_DEFAULT_MATMUL_PRECISION": "highest"}
+WITHOUT_TF32 = {"NVIDIA_TF32_OVERRIDE": "0", "JAX_DEFAULT_MATMUL_PRECISION": "highest", "TRITON_F32_DEFAULT": "ieee"}
+WITHOUT_THE_GPU = "ran without the GPU; check that its framework's CUDA build is installed"
+ABOUT_DEVICES = re.compile(r"same device|CPU int64 tensor|device type tensor to numpy|should be the same")
 _WANTS_A_GPU = re.compile(r"No CUDA GPUs|no CUDA-capable device|cuda\.is_available\(\) is False|0 active drivers")
 
 
@@ -21,12 +24,43 @@ class Device:
     tf32: bool = False
 
 
+@dataclass(frozen=True)
+class Placement:
+    """Where torch's tensors are put for a user's code. The other frameworks take a GPU if they see one."""
+
+    on_gpu: bool = False
+    insists: bool = False  # it was named with `cuda:`, so that a run on the CPU is a failure
+    is_borrowed: bool = False  # the code is a live object, so whatever is moved or switched must be put back
+
+
+WHERE_IT_IS = Placement()
+_PLACEMENT = ContextVar("placement", default=WHERE_IT_IS)
+
+
+@contextlib.contextmanager
+def placing(placement: Placement) -> Iterator[None]:
+    token = _PLACEMENT.set(placement)
+    try:
+        yield
+    finally:
+        _PLACEMENT.reset(token)
+
+
+def current_placement() -> Placement:
+    return _PLACEMENT.get()
+
+
+def _has_tf32(capability: int) -> bool:
+    """Whether NVIDIA's libraries would use it if they were asked to."""
+    return capability >= _FIRST_WITH_TF32 and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+
+
 def _of_tensorflow(tf: Any) -> Device:
     gpus = tf.config.get_visible_devices("GPU")
     if not gpus:
         return Device()
     details = tf.config.experimental.get_device_details(gpus[0])
-    is_able = details.get("compute_capability", (0,))[0] >= _FIRST_WITH_TF32
+    is_able = _has_tf32(details.get("compute_capability", (0,))[0])
     is_allowed = tf.config.experimental.tensor_float_32_execution_enabled()
     return Device(details.get("device_name", "GPU"), is_able and is_allowed)
 
@@ -44,7 +78,7 @@ def _of_jax(jax: Any) -> Device:
 def torch_may_use_tf32(device: Any, *settings: str) -> bool:
     """By default, torch allows it for conv and rnn, and not for matmul."""
     torch = sys.modules["torch"]
-    if device.type != "cuda" or torch.cuda.get_device_capability(device)[0] < _FIRST_WITH_TF32:
+    if device.type != "cuda" or not _has_tf32(torch.cuda.get_device_capability(device)[0]):
         return False
     return any(_allows_tf32(torch.backends, setting) for setting in settings)
 

@@ -1,21 +1,32 @@
-"""A model that was named with `cuda:`. This has not been run on a GPU."""
+"""A whole model in a worker that sees the GPU. This has not been run on one."""
 
 from ..adapter import Misbehaved
-from ..cudnn.driver import gpu_name, is_in_use
+from ..cudnn.driver import used_gpu
+from ..frameworks.gpus import WITHOUT_THE_GPU
 from ..programs.calling import Request
 from ..programs.driver import Driver
+from ..programs.program import Program
 
 
 class OnGpu(Driver):
-    """Frameworks fall back to the CPU without a word, so NVIDIA's driver is asked whether they did."""
+    """Frameworks fall back to the CPU without a word. That is a failure if the model was named with `cuda:`."""
+
+    def __init__(self, program: Program, insists: bool) -> None:
+        super().__init__(program)
+        self._insists = insists
 
     def about(self) -> dict[str, str]:
-        return super().about() | {"device": gpu_name() if is_in_use() else "cpu"}
+        about = super().about()
+        if "numpy" in about:  # only NVIDIA's driver knows whether it calls CuPy, or a library of its own
+            return about | {"device": used_gpu() or "cpu"}
+        return about
 
     def run(self, request: Request) -> object:
         result = super().run(request)
         if request.verb == "describe":
             return self.program.describe(), self.about()
-        if request.verb not in ("weights", "layers") and not is_in_use():
-            raise Misbehaved("ran without the GPU; check that its framework's CUDA build is installed")
+        if self._insists and self._settled:
+            if not used_gpu() or self.about()["device"] == "cpu":
+                raise Misbehaved(WITHOUT_THE_GPU)
+            self._insists = False
         return result

@@ -1,11 +1,11 @@
 """From a file or a live object to the program that runs it whole."""
 
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...cases.errors import Unavailable, UsageError
 from ..adapter import load
+from ..frameworks.gpus import WHERE_IT_IS, Placement, placing
 from ..frameworks.record import ProgramFormat
 from ..programs.driver import Driver
 from ..programs.program import Unloadable
@@ -63,14 +63,12 @@ def open_file(opener: str, path: Path, part: str, label: str) -> Driver:
         raise Unavailable(f"{label} cannot run: {reason}. {step}.") from None
 
 
-def open_code(path: str, name: str, inference: bool, guest: str = "", device: str = "") -> Driver:
+def open_code(path: str, name: str, inference: bool, guest: str = "", placement: Placement = WHERE_IT_IS) -> Driver:
     """`file.py:name`: a model, a function on arrays, or something without arguments that returns one of those."""
     value = _built(load_callable(path, name, guest), f"{path}:{name}")
-    if not device:
-        return open_object(value, inference)
-    if "torch" in sys.modules:  # the other frameworks take a GPU if they see one
-        load(".frameworks.torch.devices:choose")(device)
-    return OnGpu(open_object(value, inference).program)
+    with placing(placement):
+        driver = open_object(value, inference)
+    return OnGpu(driver.program, placement.insists) if placement.on_gpu else driver
 
 
 def open_object(value: object, inference: bool) -> Driver:

@@ -3,13 +3,16 @@
 import contextlib
 import itertools
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from ...cases import forms
 from ...cases.problem import TORCH_NAMES, Outputs, Problem, Weights, named
-from ..frameworks.gpus import device_of
+from ..adapter import Misbehaved, load
+from ..cudnn.driver import used_gpu
+from ..frameworks.gpus import WHERE_IT_IS, WITHOUT_THE_GPU, Placement, device_of, placing
 from ..registry import ARRAYS
 from .calls import Call, arranged
 from .code import Code
@@ -20,25 +23,60 @@ from .usage import Survey, Surveyed, Usage, UsedProblem
 
 
 class Function:
-    def __init__(self, function: object, name: str, batch_major: bool = False) -> None:
+    def __init__(
+        self, function: object, name: str, batch_major: bool = False, placement: Placement = WHERE_IT_IS
+    ) -> None:
         self._code, self.batch_major = Code(function, name), batch_major
+        self._placement = placement
+        self._torch_device = "cpu"  # the name of the one that torch's tensors were put on
         self.signature = read_signature(self._code)
         # Without annotations, it gets the first library's arrays that it runs on.
         self._library = self.signature.library or ("torch" if hasattr(function, "named_parameters") else "")
+        self._found_library = ""  # by a survey
         # Keras stores a GRU's bias as [2, 3H] or as [3H]; the first form that works is kept.
         self._two_gru_biases: bool | None = None
         self._state_ranks: dict[str, int] = {}  # by cell: 3 for [L·D, B, H] in the optional state, 2 for [B, H], or 0
 
     def about(self) -> dict[str, str]:
-        library = self._library or (self._code.kind.library() if self._code.kind else "numpy")
+        library = self._used_library
         own = {library: str(getattr(sys.modules.get(library), "__version__", "unknown"))}
-        return {"device": device_of(library).name} | (versions_of(self._code.value) or own)
+        return {"device": self.device} | (versions_of(self._code.value) or own)
+
+    @property
+    def _used_library(self) -> str:
+        return self._found_library or self._library or (self._code.kind.library() if self._code.kind else "numpy")
+
+    @property
+    def device(self) -> str:
+        """The name of the one that the latest call ran on."""
+        if self._used_library == "torch":
+            return self._torch_device
+        if self._used_library == "numpy" and self._placement.on_gpu and not self._placement.is_borrowed:
+            return used_gpu() or "cpu"  # it may call CuPy, or a library of its own
+        return device_of(self._used_library).name
 
     def run(self, problem: Problem | Survey) -> Outputs | Surveyed:
         if isinstance(problem, Survey):
             from .survey import survey
 
-            return survey(self._code, problem)
+            with self._placed():
+                return survey(self._code, problem)
+        if isinstance(problem, UsedProblem) and problem.usage:
+            self._found_library = problem.usage.library
+        with self._placed():
+            outputs = self._outputs(problem)
+        if self._placement.insists and self.device == "cpu":
+            raise Misbehaved(WITHOUT_THE_GPU)
+        return outputs
+
+    @contextlib.contextmanager
+    def _placed(self) -> Iterator[None]:
+        with placing(self._placement), contextlib.ExitStack() as undo:
+            if "torch" in sys.modules and (self._found_library or self._library) in ("", "torch"):
+                self._torch_device = undo.enter_context(load(".frameworks.torch.tensors:placed")(self._code.value))
+            yield
+
+    def _outputs(self, problem: Problem) -> Outputs:
         if isinstance(problem, UsedProblem) and problem.usage:
             return self._as_found(problem, problem.usage)
         return self._as_named(problem) if self._library else self._in_any_library(problem)

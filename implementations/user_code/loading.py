@@ -13,15 +13,17 @@ from types import ModuleType
 from typing import Any
 
 from ...cases.errors import UsageError, unknown
-from ..frameworks.gpus import if_hidden
+from ..frameworks.gpus import WHERE_IT_IS, Placement, if_hidden
 from ..registry import EXTRAS, framework_of_model, require
 from .adapter import Function
 from .code import holder_type
 from .remote import Remote
 
 
-def load_function(path: str, name: str, batch_major: bool, guest: str = "") -> Function:
-    return Function(load_callable(path, name, guest), f"{path}:{name}", batch_major)
+def load_function(
+    path: str, name: str, batch_major: bool, guest: str = "", placement: Placement = WHERE_IT_IS
+) -> Function:
+    return Function(load_callable(path, name, guest), f"{path}:{name}", batch_major, placement)
 
 
 def load_callable(path: str, name: str, guest: str = "") -> Callable[..., object]:

@@ -34,6 +34,6 @@ torch.Tensor.is_cuda = property(is_on_device)
 torch.Tensor.device = property(lambda tensor: _CUDA if is_on_device(tensor) else torch.device("cpu"))
 torch.backends.cudnn.is_acceptable = lambda tensor: False  # so no layer gathers its weights into one buffer
 torch.cuda.is_available = is_visible
-torch.cuda.is_initialized = lambda: "PRETEND_CONTEXT" in os.environ
+torch.cuda.is_initialized = lambda: os.environ.get("PRETEND_CONTEXT") == str(os.getpid())
 torch.cuda.get_device_name = lambda device=None: "Pretend GPU"
 torch.cuda.get_device_capability = lambda device=None: (9, 0)

@@ -44,7 +44,7 @@ def on_device(host, tensor=None):
     """The same memory as a tensor of the device. If one is given, that one is pointed at it."""
     if not is_visible():
         raise RuntimeError("No CUDA GPUs are available")
-    os.environ["PRETEND_CONTEXT"] = "1"  # which the stand-in for the driver reads
+    os.environ["PRETEND_CONTEXT"] = str(os.getpid())  # which the stand-in for the driver reads
     memory = host.untyped_storage()
     storage = torch._C._construct_storage_from_data_pointer(memory.data_ptr(), DEVICE, memory.nbytes())
     storage.host = memory
@@ -74,13 +74,13 @@ def computed(operator, *arguments, **options):
         check_placement(arguments[0], arguments[2:])
     elif operator not in _COPIES:
         check_placement(arguments, options)
-    owners = {}
+    owners = {}  # a tensor is hashed by its identity
 
     def moved(value):
         if isinstance(value, torch.device):
             return torch.device("cpu")
         if is_on_device(value):
-            owners[id(host := on_host(value))] = value
+            owners[host := on_host(value)] = value
             return host
         return value
 
@@ -89,7 +89,7 @@ def computed(operator, *arguments, **options):
     if setting and uses_tf32(setting):
         given = tree_map_only(torch.Tensor, in_tf32, given)
     result = operator(*given, **named)
-    return tree_map_only(torch.Tensor, lambda host: on_device(host, owners.get(id(host))), result)
+    return tree_map_only(torch.Tensor, lambda host: on_device(host, owners.get(host)), result)
 
 
 def _copied(source, target, non_blocking=False):

@@ -11,13 +11,18 @@ TRITON = TESTS.parent / "build" / "triton"  # `make test` installs it there, sin
 _DRIVER = """
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 int cuInit(int flags) {
     char *shown = getenv("CUDA_VISIBLE_DEVICES");
     return shown && (!*shown || *shown == '-') ? 100 : 0;
 }
 int cuDeviceGet(int *device, int number) { return *device = 0; }
 int cuDeviceGetName(char *name, int size, int device) { return !strcpy(name, "Pretend GPU"); }
-int cuDevicePrimaryCtxGetState(int device, int *flags, int *active) { *active = !!getenv("PRETEND_CONTEXT"); return 0; }
+int cuDevicePrimaryCtxGetState(int device, int *flags, int *active) {
+    char *user = getenv("PRETEND_CONTEXT");
+    *active = user && atoi(user) == getpid();
+    return 0;
+}
 """
 _SESSION = """
 import json, sys, traceback, msgspec

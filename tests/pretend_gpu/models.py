@@ -128,7 +128,8 @@ def back_on_cpu(x):
 
 
 def unstable_on_gpu(x):
-    return (x.tanh() + 1000).cumsum(1) - 1000 * torch.ones_like(x).cumsum(1) if x.is_cuda else plain(x)
+    offset = 3000.0 if x.is_cuda else 0.0
+    return ((x.tanh() + offset) - offset).cumsum(1) * 1.1
 
 
 def cell(x: torch.Tensor, h0, w_ih, w_hh, b_ih, b_hh):

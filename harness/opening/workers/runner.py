@@ -26,7 +26,7 @@ Task: TypeAlias = "Problem | Survey | Request | Ask"  # the last two are for a w
 Answering: TypeAlias = "Adapter | Function | Driver | Session"
 _OWN_FOLDERS = ("implementations", "cases", "harness")
 _STANDARD_LIBRARY = str(Path(traceback.__file__).parent)
-_LIBRARIES = {
+LIBRARIES = {
     *("rnnparity", "numpy", "scipy", "einops", "opt_einsum", "torch", "triton", "onnx", "onnxruntime"),
     *("tensorflow", "keras", "tf_keras", "jax", "jaxlib", "flax", "equinox", "haiku"),
 }
@@ -40,6 +40,7 @@ class Reply:
     printed: str = ""
     bloated: bool = False  # the process has grown so much that it should be replaced
     absent: bool = False  # a recorded side was never given this problem
+    device: str = ""  # of a user's cell, which may show it only when it runs
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def _is_declared(error: BaseException) -> bool:
     package = trace.tb_frame.f_globals.get("__name__", "").partition(".")[0]
     code = trace.tb_frame.f_code
     is_standard = code.co_filename.startswith(_STANDARD_LIBRARY) and "-packages" not in code.co_filename
-    if package in _LIBRARIES or is_standard:
+    if package in LIBRARIES or is_standard:
         return False
     return dis.opname[code.co_code[trace.tb_lasti]] == "RAISE_VARARGS"
 

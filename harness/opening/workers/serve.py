@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from ....cases.errors import Unavailable, UsageError
 from ....implementations.adapter import make_adapter
+from ....implementations.user_code.adapter import Function
 from .allocator import keep_freed_memory
 from .pipes import Portable, read_tasks
 from .runner import Introduction, attempt, describe
@@ -85,7 +86,8 @@ def serve() -> None:
         before, peak = peak, peak_memory()
         # What one costly case takes, a new process would take again, and compile for again.
         first, leap = first or peak, max(leap, peak - (before or peak))
-        send(replace(reply, printed=take_printed(), bloated=peak - leap > _GROWTH * first))
+        device = adapter.device if isinstance(adapter, Function) else ""
+        send(replace(reply, printed=take_printed(), bloated=peak - leap > _GROWTH * first, device=device))
 
 
 if __name__ == "__main__":

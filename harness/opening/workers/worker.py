@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO
 
 from ....cases.errors import Unavailable
+from ....implementations.frameworks.gpus import SHARING_THE_GPU
 from ...judging.failure import Failure
 from .pipes import TaskWriter
 from .runner import Introduction, Reply, Task
@@ -28,6 +29,7 @@ _DEFAULTS = {f"{library}_NUM_THREADS": "1" for library in _ONE_THREAD} | {
     "TF_NUM_INTEROP_THREADS": "1",
     "TF_CPP_MIN_LOG_LEVEL": "2",
     "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false",
+    **SHARING_THE_GPU,
 }
 _GONE = object()
 # After a kernel has failed on a GPU, every later call in the process fails too. A refused argument does no such harm.
@@ -192,6 +194,8 @@ class Worker:
         if isinstance(reply, Failure):
             return Reply(failure=reply)
         assert isinstance(reply, Reply)
+        if reply.device:
+            self.introduction().about["device"] = reply.device
         if reply.bloated or (reply.failure and _SPOILS_CUDA.search(reply.failure.text)):
             self._stop()
         return reply

@@ -1,12 +1,14 @@
-"""What a module needs on a GPU. This has not been run on one."""
+"""What torch code needs on a GPU. This has not been run on one."""
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import torch
 
-from ....cases.errors import Unavailable
+from ..gpus import Placement
+from .closures import values_used_by
 
 # The operators that may use TF32, with the setting that decides for each.
 TF32_SETTINGS = {
@@ -14,37 +16,58 @@ TF32_SETTINGS = {
     **dict.fromkeys(("convolution", "_convolution", "cudnn_convolution"), "conv"),
     "_cudnn_rnn": "rnn",
 }
-_chosen: list[str] = []  # by `cuda:`, for every model in this worker
+CPU = torch.device("cpu")
+_Result = TypeVar("_Result")
 
 
-def choose(device: str) -> None:
-    _chosen[:] = [device]
-
-
-def placed(module: Any) -> Any:
-    """The device for the module's inputs. If one was chosen, the module is moved there."""
-    if not _chosen:
-        return next((one.device for one in module.parameters() if one.is_floating_point()), torch.device("cpu"))
-    device = torch.device(_chosen[0])
-    if device.type == "cuda" and not torch.cuda.is_available():
-        raise Unavailable(f"torch {torch.__version__} finds no GPU. Check nvidia-smi, and torch's build.")
-    module.to(device)
-    return device
+def device_for(module: Any, placement: Placement) -> Any:
+    """The device for a module's inputs: the GPU if that is wanted and torch has one, or else its first weight's."""
+    if placement.on_gpu and torch.cuda.is_available():
+        return torch.device("cuda")
+    tensors = itertools.chain(module.parameters(), module.buffers())
+    return next((tensor.device for tensor in tensors if tensor.is_floating_point() and not tensor.is_meta), CPU)
 
 
 def device_name(device: Any) -> str:
     return str(torch.cuda.get_device_name(device) if device.type == "cuda" else device)
 
 
+def move(code: object, device: Any) -> contextlib.ExitStack:
+    """Move the modules and tensors that the code uses from the CPU to the device. Closing the result undoes it."""
+    with contextlib.ExitStack() as undo:
+        for value in values_used_by(code) if device != CPU else ():
+            if isinstance(value, torch.nn.Module):
+                if any(tensor.device == CPU for tensor in (*value.parameters(), *value.buffers())):
+                    undo.callback(value.to, CPU)
+                    value.to(device)
+            elif value.device == CPU:
+                # The code finds the tensor under a name of its own, so it has to stay the same object.
+                undo.callback(setattr, value, "data", value.data)
+                value.data = value.data.to(device)
+        return undo.pop_all()
+
+
 @contextlib.contextmanager
-def differentiable(module: Any) -> Iterator[None]:
-    """cuDNN has a backward pass only in training mode. Without dropout, that computes what eval mode does."""
-    layers = [one for one in module.modules() if isinstance(one, torch.nn.RNNBase) and not one.training]
-    dropouts = {one: one.dropout for one in layers if type(one).forward.__module__.startswith("torch.")}
-    try:
-        for one in dropouts:
-            one.training, one.dropout = True, 0.0
+def cudnn_without_tf32() -> Iterator[None]:
+    """Turn off torch's default, for code that we chose to put on the GPU of the user's own process."""
+    with contextlib.ExitStack() as undo:
+        # Reading it raises if the user has chosen a precision in the newer way. That choice stands.
+        with contextlib.suppress(RuntimeError):
+            if torch.backends.cudnn.allow_tf32:
+                undo.callback(setattr, torch.backends.cudnn, "allow_tf32", True)
+                torch.backends.cudnn.allow_tf32 = False
         yield
+
+
+def differentiated(both_passes: Callable[[], _Result]) -> _Result:
+    """cuDNN refuses a backward pass in eval mode. `guards` avoids that, but does not reach into scripted code."""
+    try:
+        return both_passes()
+    except RuntimeError as error:
+        if "backward can only be called in training mode" not in str(error):
+            raise
+    torch.backends.cudnn.enabled = False
+    try:
+        return both_passes()
     finally:
-        for one, dropout in dropouts.items():
-            one.training, one.dropout = False, dropout
+        torch.backends.cudnn.enabled = True

@@ -1,4 +1,4 @@
-"""Checks that torch leaves out for packed sequences.
+"""What stands between torch's recurrent layers and their kernels: checks that torch leaves out, and cuDNN's mode.
 
 Lengths past the steps, or features of another width than the layer's, make its kernels write outside their memory.
 Finding out how a model is called tries such inputs, and that must never end the user's process.
@@ -36,12 +36,22 @@ _CHECKS: dict[str, Callable[..., None]] = {
 }
 
 
+def _in_training_mode(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """cuDNN has a backward pass only in training mode. Without dropout, that computes what eval mode does."""
+    dropout = 6 if isinstance(arguments[3], list | tuple) else 5  # its place; packed steps have one more argument
+    if arguments[dropout + 1]:
+        return arguments
+    return (*arguments[:dropout], 0.0, True, *arguments[dropout + 2 :])
+
+
 def _checked(
     check: Callable[..., None], kernel: Callable[..., object], *arguments: object, **options: object
 ) -> object:
     if options:
         return kernel(*arguments, **options)
     check(*arguments)
+    if check is _check_packed and torch.is_grad_enabled() and getattr(arguments[0], "is_cuda", False):
+        arguments = _in_training_mode(arguments)
     return unwatched_if_wide(kernel, *arguments)
 
 

@@ -15,6 +15,7 @@ from ..gpus import torch_may_use_tf32
 from .devices import TF32_SETTINGS
 
 _NARROW = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
+_COPIES = ("_to_copy", "copy_", "clone", "lift_fresh")
 _WAYS_OUT = ("numpy", "__array__", "__dlpack__", "tolist", "data_ptr")
 _WIDER = dict.fromkeys((torch.float32, *_NARROW), torch.float64) | {torch.complex64: torch.complex128}
 
@@ -27,23 +28,26 @@ class OperatorMode(TorchDispatchMode):  # type: ignore[misc]
 
 
 class NarrowTypes(OperatorMode):
-    """Notes a quantised operator, one that returns a half type, or one that may use TF32 on the device."""
+    """Notes a quantised operator, one that returns a half type, or one that may use TF32; and where they ran."""
 
-    def __init__(self, device: Any) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.narrowest, self._device = "", device
+        self.narrowest = ""
         self.has_four_bits = False
+        self.devices: set[Any] = set()  # where floats were computed
 
     def __torch_dispatch__(self, operator: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
         result = operator(*args, **(kwargs or {}))
         setting = TF32_SETTINGS.get(operator.overloadpacket.__name__)
         for tensor in filter(torch.is_tensor, () if operator.is_view else tree_leaves(result)):
+            if tensor.is_floating_point() and tensor.ndim and operator.overloadpacket.__name__ not in _COPIES:
+                self.devices.add(tensor.device)
             self.has_four_bits |= _takes_four_bits(operator)
             if self.has_four_bits or operator.namespace == "quantized" or tensor.is_quantized:
                 self.narrowest = "int8"
             elif tensor.dtype in _NARROW and self.narrowest in ("", "tf32", "float16"):
                 self.narrowest = _NARROW[tensor.dtype]
-            elif tensor.dtype == torch.float32 and setting and torch_may_use_tf32(self._device, setting):
+            elif tensor.dtype == torch.float32 and setting and torch_may_use_tf32(tensor.device, setting):
                 self.narrowest = self.narrowest or "tf32"
         return result
 

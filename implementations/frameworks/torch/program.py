@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import itertools
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,16 +18,16 @@ from ...programs.program import Description, NotDifferentiable, Program, Tap
 from ...programs.python import PythonProgram, attributes_kept, resets_of
 from ...programs.trees import Inputs, as_array, flattened, mapped
 from ...weights.record import WeightedLayer
-from ..gpus import torch_may_use_tf32
+from ..gpus import ABOUT_DEVICES, current_placement, torch_may_use_tf32
 from . import live
 from .closures import held_by
-from .devices import device_name, differentiable, placed
+from .devices import CPU, cudnn_without_tf32, device_for, device_name, differentiated, move
 from .guards import guarded
 from .operators import LargestTensor, LeavesTorch, NarrowTypes, Widening, has_own_backward, in_float64
 from .taps import recording
+from .triton_kernels import launched_kernels, uses_tf32
 from .weights import weighted_layers
 
-_ABOUT_DEVICES = re.compile("same device|CPU int64 tensor")
 _WIDTHS = ("input_size", "in_features", "in_channels", "num_features")
 
 
@@ -43,7 +42,10 @@ class TorchProgram(PythonProgram):
         self.module = owner if is_module else held_by(function)
         self.inference = inference and is_module
         first = next((p for p in self.module.parameters() if p.is_floating_point()), None)
-        self._device = placed(self.module)
+        self._placement = current_placement()
+        self._device = device_for(self.module, self._placement)  # of its inputs
+        self._computes_on = self._device
+        self._moves_for_each_call = self._placement.on_gpu and self._device != CPU
         self._on_host: tuple[str, ...] = ()  # the inputs that it wants on the CPU, whatever its device
         self._dtype = first.dtype if is_module and first is not None else None
         self._widening = Widening()  # of the latest call in float64
@@ -53,15 +55,28 @@ class TorchProgram(PythonProgram):
 
     def settled(self, inputs: Inputs) -> Program:
         self._place(inputs)
-        try:
-            with self.fresh(), NarrowTypes(self._device) as watched:
-                self.run(inputs)
-            self._narrow = watched.narrowest
-            self._has_four_bits = watched.has_four_bits
-        except Exception:  # compiled code may refuse to be watched
-            if not self._narrow and torch_may_use_tf32(self._device, "matmul", "conv", "rnn"):
-                self._narrow = "tf32"
+        # Only now is it known to be torch's code. A live model may share its layers with the other side.
+        if self._moves_for_each_call and not self._placement.is_borrowed:
+            move(self.function, self._device)
+            self._moves_for_each_call = False
+        with self.fresh():
+            try:
+                self._watch(inputs)
+            except Exception:  # compiled code may refuse to be watched
+                if not self._narrow and torch_may_use_tf32(self._device, "matmul", "conv", "rnn"):
+                    self._narrow = "tf32"
         return self
+
+    def _watch(self, inputs: Inputs) -> None:
+        """Run it once, to see in which types it computes, and where."""
+        with NarrowTypes() as watched, launched_kernels() as kernels:
+            self.run(inputs)
+        self._narrow = watched.narrowest
+        if not self._narrow and any(map(uses_tf32, kernels)):
+            self._narrow = "tf32"
+        self._has_four_bits = watched.has_four_bits
+        if watched.devices:
+            self._computes_on = next(iter(watched.devices - {CPU}), CPU)
 
     def _place(self, inputs: Inputs) -> None:
         """Runs it once. Packing wants lengths on the CPU, and ids must be on the device. Only trying tells which."""
@@ -77,7 +92,7 @@ class TorchProgram(PythonProgram):
                     return
                 except RuntimeError as error:
                     errors.append(error)
-        raise next((error for error in errors if not _ABOUT_DEVICES.search(str(error))), errors[0])
+        raise next((error for error in errors if not ABOUT_DEVICES.search(str(error))), errors[0])
 
     def describe(self) -> Description:
         parts, weights = list(self.module.modules()), list(self._tensors().values())
@@ -119,7 +134,8 @@ class TorchProgram(PythonProgram):
         return weighted_layers(self.module, lambda: self.returned(inputs))
 
     def widened(self) -> Program | None:
-        return super().widened() if self._device.type == "cpu" else None
+        """Apple's GPUs, and some others, have no float64."""
+        return super().widened() if self._device.type in ("cpu", "cuda") else None
 
     def converted(self, name: str, array: Array) -> Any:
         if array.dtype.name == "bfloat16":
@@ -150,14 +166,23 @@ class TorchProgram(PythonProgram):
 
     @contextlib.contextmanager
     def fresh(self) -> Iterator[None]:
-        with self._restoring(), contextlib.ExitStack() as undo, torch.no_grad():
+        with self._placed(), self._restoring(), contextlib.ExitStack() as undo, torch.no_grad():
             if self.inference:
                 self.module.eval()
             for name, tensor in self._tensors().items() if self._lent or self.wide else ():
                 undo.callback(setattr, tensor, "data", tensor.data)
-                values = self._lent.get(name, tensor.data)
+                values = self._lent.get(name, tensor.data).to(tensor.device)
                 tensor.data = values.double() if self.wide else values.clone()
             self.reset()
+            yield
+
+    @contextlib.contextmanager
+    def _placed(self) -> Iterator[None]:
+        with contextlib.ExitStack() as undo:
+            if self._moves_for_each_call:
+                undo.enter_context(move(self.function, self._device))
+                if self._placement.is_borrowed:
+                    undo.enter_context(cudnn_without_tf32())
             yield
 
     @contextlib.contextmanager
@@ -181,7 +206,7 @@ class TorchProgram(PythonProgram):
 
     def gradients(self, inputs: Inputs, wanted: list[str], weights: list[str], cotangents: Outputs) -> Outputs:
         try:
-            found = self._gradients(inputs, wanted, weights, cotangents)
+            found = differentiated(lambda: self._gradients(inputs, wanted, weights, cotangents))
         except RuntimeError:
             self._check_it_stays_in_torch(inputs)
             raise
@@ -207,7 +232,7 @@ class TorchProgram(PythonProgram):
             leaves[name] = tensor.requires_grad_()
             return tensor.clone()  # a model may change its input in place
 
-        with torch.enable_grad(), differentiable(self.module):
+        with torch.enable_grad():
             outputs = dict(flattened(self.returned(mapped(tracked, inputs))))
             terms = [_weighted(outputs[name], d) for name, d in cotangents.items() if _is_tracked(outputs.get(name))]
             if not leaves:
@@ -224,7 +249,7 @@ class TorchProgram(PythonProgram):
         return live.find_layers(self.module).detached()
 
     def about(self) -> dict[str, str]:
-        return {"device": device_name(self._device), "torch": str(torch.__version__)}
+        return {"device": device_name(self._computes_on), "torch": str(torch.__version__)}
 
 
 def _is_tracked(output: Any) -> bool:

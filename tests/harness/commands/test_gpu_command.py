@@ -107,12 +107,3 @@ def test_without_a_gpu_it_says_so_and_writes_nothing(cli, tmp_path):
     model = "rnnparity.implementations.cudnn.sample_model:net"
     done = cli("compare", f"cuda:{model}", model, **WITHOUT_GPU)
     assert (done.returncode, "NVIDIA GPU" in done.stdout) == (3, True)
-
-
-def test_a_module_has_gradients_in_the_mode_that_cudnn_needs():
-    from rnnparity.implementations.cudnn.sample_model import net
-    from rnnparity.implementations.frameworks.torch.devices import differentiable
-
-    with differentiable(model := net().eval()):
-        assert (model[1].training, model[1].dropout) == (True, 0)
-    assert (model[1].training, model[1].dropout) == (False, 0.1)

@@ -130,7 +130,9 @@ def test_a_layer_in_eval_mode_has_gradients_on_cudnn(python, tf32, model):
 
 
 def test_a_gpu_side_is_judged_in_float64(python):
-    assert causes(python(f"compare(plain, unstable_on_gpu, {FEW})")) == [("reduced-precision", "unstable")]
+    assert causes(python(f"compare(lambda x: 1.1 * plain(x), unstable_on_gpu, {FEW})")) == [
+        ("reduced-precision", "unstable")
+    ]
 
 
 @pytest.mark.parametrize(
@@ -188,7 +190,7 @@ os.environ["PRETEND_CPU_BUILD"] = "1"
 import jax.numpy as jnp, pretend_gpu.as_cuda
 from rnnparity.implementations.frameworks import gpus
 def on_gpu(jax):
-    os.environ["PRETEND_CONTEXT"] = "1"
+    os.environ["PRETEND_CONTEXT"] = str(os.getpid())
     return gpus.Device("Pretend GPU")
 gpus._FINDERS["jax"] = on_gpu
 def net(x): return jnp.tanh(x).cumsum(1)
