@@ -1,7 +1,7 @@
 """The record of `rnnparity gpu`, and its table as text."""
 
 from collections.abc import Iterator
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 
@@ -25,6 +25,10 @@ class Step(msgspec.Struct, frozen=True, kw_only=True):
     checksums: dict[str, dict[str, float | str]] = {}  # by cell and tensor
     comparison: Comparison | None = None
     impact: Impact | None = None
+    # Of a step that runs a command as a user would: that, what it printed, and its own JSON.
+    command: str = ""
+    printed: str = ""
+    result: dict[str, Any] | None = None
 
     @property
     def verdict(self) -> str:
@@ -62,3 +66,5 @@ def gpu_lines(run: GpuRun) -> Iterator[Line]:
     for step in run.steps:
         if step.status == "failed" and step.comparison:
             yield from ([], *comparison_lines(step.comparison))
+        elif step.status == "failed" and step.printed:
+            yield from ([], [(f"$ {step.command}", "bold")], *([line] for line in step.printed.splitlines()))

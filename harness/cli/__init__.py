@@ -6,8 +6,27 @@ import os
 import signal
 import sys
 
+from .earlier import EarlierReports
+
+_INTERRUPTED = 130
+
 
 def main() -> None:
+    earlier = EarlierReports(sys.argv[1:])
+    try:
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, signal.default_int_handler)
+        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+            signal.signal(signal.SIGHUP, _hang_up)
+        _run()
+    except (KeyboardInterrupt, SystemExit) as ending:
+        if isinstance(ending, SystemExit) and ending.code != _INTERRUPTED:
+            raise
+        earlier.remove()
+        sys.exit(_INTERRUPTED)
+
+
+def _run() -> None:
     gc.set_threshold(50_000)  # imports make many objects that never die, and cases leave few cycles
     from ...cases.errors import Unavailable, UsageError
     from ..opening.workers.allocator import keep_freed_memory
@@ -16,10 +35,6 @@ def main() -> None:
     keep_freed_memory()
     # The reference shares the machine with its workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
-        signal.signal(signal.SIGHUP, _hang_up)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

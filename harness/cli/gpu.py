@@ -5,14 +5,17 @@ from typing import Annotated
 
 from typer import Option
 
+from .earlier import GPU_FILES
 from .progress import progress_bar
+
+_JSON, _HTML, _RECORD = (Path(GPU_FILES[option]) for option in ("--json", "--html", "--record"))
 
 
 def gpu(
     budget: Annotated[float, Option("--budget", metavar="S", help="Seconds after which it stops.")] = 480,
-    json: Annotated[Path, Option("--json", metavar="F", help="The result, as it grows.")] = Path("gpu.json"),
-    html: Annotated[Path, Option("--html", metavar="F", help="The report, likewise.")] = Path("gpu.html"),
-    record: Annotated[Path, Option("--record", metavar="F.npz", help="Outputs of small cases.")] = Path("gpu.npz"),
+    json: Annotated[Path, Option("--json", metavar="F", help="The result, as it grows.")] = _JSON,
+    html: Annotated[Path, Option("--html", metavar="F", help="The report, likewise.")] = _HTML,
+    record: Annotated[Path, Option("--record", metavar="F.npz", help="Outputs of small cases.")] = _RECORD,
     rehearse: Annotated[bool, Option("--rehearse", help="Take the same steps with adapters for a CPU.")] = False,
 ) -> None:
     """Run everything that needs a GPU and can run here, the most valuable first."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeVar
 
-from ...reports.files import remove_earlier
 from ...reports.outputs import ReportFiles
 from ...reports.terminal import Line, show
 from ..examining.examination import Progress
@@ -36,8 +35,5 @@ def wait_for(
     except KeyboardInterrupt:
         if (known := so_far.record()) is not None:
             files.deliver(known, left_of(known))
-        else:
-            for path in filter(None, (files.json, files.html, files.junit)):
-                remove_earlier(path)
         raise
     return record, left_of(record)

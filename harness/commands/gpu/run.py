@@ -7,7 +7,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ....cases.errors import Unavailable, UsageError
-from ....implementations import registry
 from ....implementations.cudnn.driver import gpu_name
 from ....reports.gpu import FORMAT, GpuRun, Step
 from ....reports.result import Verdict
@@ -28,8 +27,7 @@ def run_gpu(
         raise UsageError(f"--budget {budget:g} is out of range: use a number of seconds up to 86,400.")
     deadline, device = time.monotonic() + budget, "cpu" if rehearsal else gpu_name()
     planned = list(jobs(Recording(recorded), rehearsal))
-    reasons = {job.adapter: registry.find(job.adapter).unavailable() for job in planned}
-    steps = [replace(j.step, status="absent", detail=why) if (why := reasons[j.adapter]) else j.step for j in planned]
+    steps = [replace(job.step, status="absent", detail=why) if (why := job.obstacle()) else job.step for job in planned]
 
     def record() -> GpuRun:
         verdict = _verdict(steps)

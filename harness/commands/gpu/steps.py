@@ -1,6 +1,7 @@
 """What is run on a GPU, the most valuable first."""
 
 import functools
+import importlib.util
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from ...settings import Settings
 from ..compare.run import run_comparison
 from ..impact.cells.study import study
 from .recording import Recording, cases_for
+from .typed import COMMANDS, answered
 
 # Each adapter for a GPU, and the one that stands in for it in a rehearsal.
 ADAPTERS = {"cudnn": "cudnn-model", "torch-cudnn": "torch", "jax-cudnn": "flax", "tf-cudnn": "tf-block"}
@@ -36,6 +38,12 @@ class Job:
     step: Step
     adapter: str  # it can run where this one can
     run: Callable[[Step, Progress], Step]
+    needs: str = ""  # a module, beside those of the adapter
+
+    def obstacle(self) -> str:
+        if self.needs and importlib.util.find_spec(self.needs) is None:
+            return f"{self.needs} is not installed."
+        return registry.find(self.adapter).unavailable()
 
 
 def jobs(recording: Recording, rehearsal: bool) -> Iterator[Job]:
@@ -47,6 +55,8 @@ def jobs(recording: Recording, rehearsal: bool) -> Iterator[Job]:
         return Job(Step(name=what, side=name + options), name, functools.partial(_compared, "reference", chosen))
 
     yield from (Job(Step(name="checksums", side=name), name, functools.partial(_summed, recording)) for name in names)
+    for command in COMMANDS:
+        yield Job(command.step(rehearsal), names[1], functools.partial(answered, command, rehearsal), command.needs)
     yield from (compared("the reference", name, cases=20) for name in names)
     yield Job(Step(name="the AUC drop", side=f"{names[0]}:feed=batch-major"), names[0], _priced)
     example = np.random.RandomState(0).randn(4, 12, 8).astype(np.float32)

@@ -34,6 +34,7 @@ _SUPPLIED: Mapping[str, Callable[[], object]] = {
 }
 
 _NO_BACKWARD_PASS = re.compile("Reverse-mode differentiation does not work|do not support JVP|cannot be differentiated")
+_OWN_BACKWARD_PASS = ("custom_vjp_call", "custom_vjp_call_jaxpr")
 
 
 class JaxProgram(PythonProgram):
@@ -228,11 +229,19 @@ class JaxProgram(PythonProgram):
                 of_inputs, of_weights = (traced or backward)(tree)
         except Exception as error:
             # JAX itself has no backward pass through a `while_loop`, a callback or a value that Python has read.
-            if isinstance(error, jax.errors.JAXTypeError) or _NO_BACKWARD_PASS.search(str(error)):
+            has_none = isinstance(error, jax.errors.JAXTypeError) or _NO_BACKWARD_PASS.search(str(error))
+            if has_none or self._is_a_forward_kernel():
                 raise NotDifferentiable(str(error)) from None
             raise
         # For a complex input, JAX has the conjugate of what torch calls the gradient.
         return {name: as_array(gradient).conj() for name, gradient in (of_inputs | of_weights).items()}
+
+    def _is_a_forward_kernel(self) -> bool:
+        """Whether it calls a Pallas kernel, for which its author has written no backward pass."""
+        if self._first_trace is None:
+            return False
+        jaxpr = self._first_trace.jaxpr
+        return jaxprs.uses(jaxpr, ["pallas_call"]) and not jaxprs.uses(jaxpr, _OWN_BACKWARD_PASS)
 
     def about(self) -> dict[str, str]:
         versions = {name: metadata.version(name) for name in (self._model.package, "jax")}

@@ -5,20 +5,22 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
 from rnnparity.cases.case import parse_id
 from rnnparity.cases.thresholds import THRESHOLD
 from rnnparity.cases.values import build
-from rnnparity.harness.commands.gpu import run, steps
+from rnnparity.harness.commands.gpu import run, steps, typed
 from rnnparity.harness.judging.cells.expectation import expect
 from rnnparity.harness.judging.diff import gaps
 from rnnparity.implementations import registry
 from rnnparity.implementations.conventions.switches import CANONICAL
 from rnnparity.implementations.cudnn.model import CudnnModel
-from rnnparity.reports.gpu import gpu_lines
+from rnnparity.reports.gpu import GpuRun, gpu_lines
 from rnnparity.reports.html.page import to_html
+from rnnparity.reports.stored import to_json
 from rnnparity.reports.terminal import plain
 
 WITHOUT_GPU = {"env": os.environ | {"CUDA_VISIBLE_DEVICES": ""}}
@@ -96,9 +98,20 @@ def test_the_drop_and_the_whole_model(rehearsed):
 
 def test_every_step_for_a_gpu_names_a_real_side(tmp_path):
     planned = list(steps.jobs(None, rehearsal=False))
-    sides = [registry.choose(job.step.side).entry for job in planned if not job.step.side.startswith("cuda:")]
+    sides = [registry.choose(job.step.side).entry for job in planned if job.step.side.startswith(job.adapter)]
     assert {side.name for side in sides} == {name for name, entry in registry.BUILT_IN.items() if entry.gpu}
     assert planned[0].step.name == "checksums" and "TF32" in {job.step.name for job in planned}
+
+
+def test_a_typed_command_is_a_step_and_its_failure_is_shown_as_it_was_printed(rehearsed, monkeypatch):
+    wrong = typed.Command("typed", "cudnn-model:feed=batch-major", "compare {} --cell gru --cases 10")
+    commands = wrong, replace(wrong, expected="different"), replace(wrong, needs="no_such_module")
+    monkeypatch.setattr(steps, "COMMANDS", commands)
+    result, _ = rehearsed(("typed", "torch"))
+    assert [step.status for step in result.steps] == ["failed", "passed", "absent"]
+    assert msgspec.json.decode(to_json(result), type=GpuRun) == result
+    for text in (to_html(result), plain(gpu_lines(result))):
+        assert "rnnparity compare cudnn-model:feed" in text and "fix: transpose" in text
 
 
 def test_without_a_gpu_it_says_so_and_writes_nothing(cli, tmp_path):

@@ -1,9 +1,12 @@
 """Where code runs on a machine with a GPU. The GPU is a pretended one: none of this has been run on a real one."""
 
 import json
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+
+from rnnparity.harness.opening.workers.worker import Worker
 
 pytestmark = pytest.mark.xdist_group("pretend_gpu")
 GPU, BOTH = "Pretend GPU", "Pretend GPU and cpu"
@@ -130,9 +133,8 @@ def test_a_layer_in_eval_mode_has_gradients_on_cudnn(python, tf32, model):
 
 
 def test_a_gpu_side_is_judged_in_float64(python):
-    assert causes(python(f"compare(lambda x: 1.1 * plain(x), unstable_on_gpu, {FEW})")) == [
-        ("reduced-precision", "unstable")
-    ]
+    result = python(f"compare(lambda x: 1.1 * plain(x), unstable_on_gpu, {FEW})")
+    assert causes(result) == [("reduced-precision", "unstable")]
 
 
 @pytest.mark.parametrize(
@@ -217,3 +219,19 @@ def test_a_keras_model_reports_the_gpu_that_its_backend_took(monkeypatch):
     assert (program.about()["device"], program.describe().precision) == ("Pretend GPU", "tf32")
     monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
     assert program.describe().precision == ""
+
+
+def test_every_worker_leaves_the_gpu_s_memory_to_the_others(tmp_path):
+    """Such as those in which `impact` trains, four at a time."""
+    (tmp_path / "model.py").write_text(ON_NUMPY)
+    with closing(
+        Worker(".loading.programs:open_code", {"path": "model.py", "name": "net", "inference": True}, {}, 9)
+    ) as worker:
+        worker.introduction()
+    (seen,) = (json.loads(path.read_text()) for path in Path().glob("model.py-*.json"))
+    assert (seen["XLA_PYTHON_CLIENT_PREALLOCATE"], seen["TF_FORCE_GPU_ALLOW_GROWTH"]) == ("false", "true")
+
+
+def test_impact_names_the_devices(python):
+    result = python("impact(plain, wrong_on_gpu, data=X)")
+    assert devices(result) == ["cpu", GPU] and f"ran on {GPU}." in result["text"]
