@@ -1,5 +1,10 @@
-"""A table in Parquet. It is read as a table in text is, unless a column holds lists: then each column is an array."""
+"""A table in Parquet. It is read as a table in text is, unless a column holds lists: then each column is an array.
 
+Where the lists differ in length, each row is an example of its own, as each file of a folder is.
+"""
+
+import contextlib
+import functools
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +21,12 @@ from ..stored import Arrays, Index, Stored, stacked
 from .columns import as_features, feature_columns
 
 _VALUES_AT_ONCE = 500_000
+_RAGGED_ROWS_AT_ONCE = 256
+_MOST_RAGGED_ROWS = 200_000
+_RAGGED = (
+    "holds lists of different lengths. Only the outermost may differ, in a single file of up to "
+    f"{_MOST_RAGGED_ROWS:,} rows. Pad them and add a column called lengths, or give such a file."
+)
 
 
 class _Ragged(Exception):
@@ -31,12 +42,18 @@ def open_parquet(path: Path) -> Part:
         if features:
             arrays["x"] = as_features(_matrix(file, features), features)
         unread = []
+        ragged: dict[str, list[Stored]] = {}
         for place, column in enumerate(file.schema_arrow):
             if column.name in features:
                 continue
             name = f"column {place + 1}" if column.name in arrays else column.name
             if _holds_lists(column.type):
-                arrays[name] = _lists(file, column.name, path)
+                try:
+                    arrays[name] = _lists(file, column.name)
+                except _Ragged:
+                    arrays[name] = _refused((file.metadata.num_rows, 1), f"{name} in {path} {_RAGGED}")
+                    with contextlib.suppress(_Ragged):
+                        ragged[name] = _sequences(file, column.name, path)
             elif _is_number(column.type) or types.is_boolean(column.type):
                 arrays[name] = Stored.of(_numbers(_whole_column(file, column.name)))
             elif _is_text(column.type):
@@ -47,7 +64,15 @@ def open_parquet(path: Path) -> Part:
     notes = []
     if unread:
         notes.append(f"Not read in {path}, as they hold neither numbers nor text: {some(unread)}.")
-    return Part(str(path), arrays, tuple(notes))
+    return Part(str(path), arrays, tuple(notes), _rows(path, arrays, ragged))
+
+
+def _rows(path: Path, arrays: Arrays, ragged: dict[str, list[Stored]]) -> tuple[Part, ...]:
+    rows = []
+    for place, sequences in enumerate(zip(*ragged.values())):
+        row = {name: column.row(place) for name, column in arrays.items()}
+        rows.append(Part(f"{path}, row {place + 1}", row | dict(zip(ragged, sequences))))
+    return tuple(rows)
 
 
 def _features(schema: Any) -> list[str]:
@@ -104,7 +129,7 @@ def _matrix(file: Any, names: list[str]) -> Stored:
     return stacked(block.astype(dtype, copy=False) for block in blocks())
 
 
-def _lists(file: Any, name: str, path: Path) -> Stored:
+def _lists(file: Any, name: str) -> Stored:
     """Read the column as [rows, steps] or [rows, steps, features]."""
 
     def blocks(row_shape: tuple[int, ...]) -> Iterator[Array]:
@@ -114,19 +139,52 @@ def _lists(file: Any, name: str, path: Path) -> Stored:
                 raise _Ragged
             yield block
 
-    def refuse(index: Index) -> Array:
-        raise UsageError(
-            f"{name} in {path} holds lists of different lengths. Pad them and add a column called lengths, "
-            "or save each sequence in a file of its own."
-        )
-
-    row_shape: tuple[int, ...] = (1,)
-    try:
-        row_shape = _rectangular(next(file.iter_batches(1, columns=[name])).column(name)).shape[1:]
-        dtype = np.result_type(*{block.dtype for block in blocks(row_shape)})
-    except _Ragged:
-        return Stored((file.metadata.num_rows, *row_shape), np.dtype(np.float64), refuse)
+    row_shape = _rectangular(next(file.iter_batches(1, columns=[name])).column(name)).shape[1:]
+    dtype = np.result_type(*{block.dtype for block in blocks(row_shape)})
     return stacked(block.astype(dtype, copy=False) for block in blocks(row_shape))
+
+
+def _sequences(file: Any, name: str, path: Path) -> list[Stored]:
+    """Read each row of the column as [steps] or [steps, features]."""
+    if file.metadata.num_rows > _MOST_RAGGED_ROWS:
+        raise _Ragged
+    lengths = []
+    for batch in file.iter_batches(_RAGGED_ROWS_AT_ONCE, columns=[name]):
+        lengths += batch.column(name).value_lengths().fill_null(0).to_pylist()
+
+    def blocks() -> Iterator[Array]:
+        for batch in file.iter_batches(_RAGGED_ROWS_AT_ONCE, columns=[name]):
+            if len(values := batch.column(name).flatten()):
+                yield _rectangular(values)
+
+    forms = {(block.shape[1:], block.dtype) for block in blocks()}
+    if len({shape for shape, _ in forms}) != 1:
+        raise _Ragged
+    dtype = np.result_type(*(dtype for _, dtype in forms))
+    steps = stacked(block.astype(dtype, copy=False) for block in blocks())
+
+    def take(start: int, stop: int, index: Index) -> Array:
+        return steps.read(slice(start, stop))[index]
+
+    sequences, start = [], 0
+    for row, length in enumerate(lengths, 1):
+        shape = length, *steps.shape[1:]
+        if length:
+            sequences.append(Stored(shape, dtype, functools.partial(take, start, start + length), one_sequence=True))
+        else:
+            empty = f"{name} in {path} has no steps in row {row:,}. Remove that row."
+            sequences.append(_refused((1, *shape[1:]), empty))
+        start += length
+    return sequences
+
+
+def _refused(shape: tuple[int, ...], message: str) -> Stored:
+    """An array that is refused only when it is read, so that a column which nothing uses refuses nothing."""
+
+    def refuse(index: Index) -> Array:
+        raise UsageError(message)
+
+    return Stored(shape, np.dtype(np.float64), refuse)
 
 
 def _rectangular(values: Any) -> Array:

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from rnnparity.cases.errors import Unavailable, UsageError
+from rnnparity.harness import impact
 from rnnparity.implementations.data.reading import open_data
 from rnnparity.implementations.data.tables import parquet
 
@@ -64,12 +65,33 @@ def test_a_column_of_lists_has_a_sequence_in_each_row(kind):
     np.testing.assert_equal(open_data(path).arrays["x"].read(slice(2, 6)), X[2:6])
 
 
-@pytest.mark.parametrize("last", [[5], None, [5, 6, 7]])
-def test_lists_of_different_lengths_are_refused_when_they_are_read(last):
-    data = open_data(written(x=[[1, 2]] * 5 + [last], label=LABELS[:6]))
-    assert data.numbers("label").tolist() == LABELS[:6].tolist()
-    with pytest.raises(UsageError, match=r"x in d\.parquet holds lists of different lengths"):
-        data.numbers("x")
+@pytest.mark.parametrize("features", [slice(None), 0])
+def test_lists_of_different_lengths_cost_what_a_file_for_each_does(features, monkeypatch):
+    monkeypatch.setattr(parquet, "_RAGGED_ROWS_AT_ONCE", 3)
+    sequences = [sequence[:steps, features] for sequence, steps in zip(X, [5, 2, 3, 5, 1, 4, 2])]
+    path = written(x=[sequence.tolist() for sequence in sequences], label=LABELS)
+    parts = open_data(path).parts
+    np.testing.assert_equal([part.arrays["x"].read() for part in parts], sequences)
+    Path("clips").mkdir()
+    for place, sequence in enumerate(sequences):
+        np.savez(f"clips/{place}.npz", x=sequence.astype(float), label=LABELS[place])
+
+    def original(x):
+        return np.tanh(np.atleast_3d(x).cumsum(1)[:, -1].sum(-1, keepdims=True) * [1, -1, 0.5] + [0, 0, 0.3])
+
+    in_table, in_files = (impact(original, lambda x: original(x[:, :3]), data=data) for data in (path, "clips"))
+    assert in_table.examples == 7 and in_table.runs == in_files.runs and in_table.shifts == in_files.shifts
+
+
+@pytest.mark.parametrize(
+    ("last", "said"),
+    [(None, "has no steps in row 6"), ([], "has no steps in row 6"), ([[5]], "holds lists of different lengths")],
+)
+def test_a_row_that_is_no_sequence_like_the_others_is_refused_when_it_is_read(last, said):
+    data = open_data(written(x=[[[1, 2]] * 2] * 5 + [last], label=LABELS[:6]))
+    assert data.column("label").tolist() == LABELS[:6].tolist()
+    with pytest.raises(UsageError, match=rf"x in d\.parquet {said}"):
+        data.numbers("x", -1)
 
 
 def test_a_column_that_is_no_array_is_named():
