@@ -67,4 +67,6 @@ def gpu_lines(run: GpuRun) -> Iterator[Line]:
         if step.status == "failed" and step.comparison:
             yield from ([], *comparison_lines(step.comparison))
         elif step.status == "failed" and step.printed:
-            yield from ([], [(f"$ {step.command}", "bold")], *([line] for line in step.printed.splitlines()))
+            yield []
+            yield [(f"$ {step.command}", "bold")]
+            yield from ([line] for line in step.printed.splitlines())

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from generate_docs import DOCS, causes_page
+from pretend_gpu.machine import TRITON
 
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.rglob("*.md"))]
 
@@ -26,6 +27,10 @@ def examples(tmp_path):
 def test_a_guide_s_commands_exit_and_print_as_it_says(page, examples):
     steps = re.findall(r"```sh\n([^`]*)```\n(?:```text\n([^`]*)```)?", page.read_text())
     assert steps
+    if "TRITON_INTERPRET" in page.read_text():
+        if not TRITON.is_dir():
+            pytest.skip("`make test` installs Triton")
+        examples["env"]["PYTHONPATH"] = str(TRITON)
     for commands, shown in steps:
         printed = ""
         for line in commands.splitlines():

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ...implementations.frameworks.variables import bodies_in, variables_of
 from .naming import source_of
@@ -44,9 +44,10 @@ def in_file(path: Path, name: str) -> bool:
     return _Search().finds((path, (name,)), (path, ("",)))
 
 
-def in_object(value: object) -> bool:
+def in_object(value: Any) -> bool:
     """For a live function, class or model. Its values lead to functions that no name in a file does."""
-    search, waiting, seen = _Search(), [value], {}
+    search, seen = _Search(), {}
+    waiting: list[Any] = [value]
     while waiting:
         value = waiting.pop()
         if id(value) in seen or not callable(value):
@@ -118,7 +119,7 @@ class _Search:
         return False
 
     def _is_defined_with_one(self, module: _Module, dotted: Dotted) -> bool:
-        for statement in module.definitions.get(dotted[0]) or module.definitions.get("*", ()):
+        for statement in module.definitions.get(dotted[0]) or module.definitions.get("*", []):
             if not isinstance(statement, ast.Import | ast.ImportFrom):
                 if module.is_followed and self._speaks(module.path, statement):
                     return True

@@ -7,7 +7,7 @@ import numpy as np
 from ...cases.case import GATES
 from ...cases.dtypes import Array
 from ...cases.problem import Weights
-from ...cases.thresholds import FEWEST_TELLING_VALUES
+from ...cases.thresholds import FEWEST_LEVELS, FEWEST_TELLING_VALUES
 from .layer import Layer, all_weights
 
 _SAMPLES = 1024
@@ -47,6 +47,25 @@ def is_quantised(array: Array) -> bool:
     """Whether a tensor lies on a grid as int8's, with one step for all of it or for each channel."""
     array = np.atleast_2d(array.squeeze())
     return _quantised(array.reshape(len(array), -1), 1) or _quantised(array.reshape(-1, array.shape[-1]), 1)
+
+
+def is_rounded_to_four_bits(held: Weights, original: Weights, roles: Iterable[str]) -> bool:
+    """Whether each of those matrices is the original's on a grid of 16 levels: one for all, or for each channel."""
+    for role in roles:
+        if role not in ("w_ih", "w_hh"):
+            return False
+        both = np.stack([getattr(held, role), getattr(original, role)], axis=-1)
+        if not any(all(map(_has_four_bits, rows)) for rows in (both.reshape(1, -1, 2), both, both.swapaxes(0, 1))):
+            return False
+    return True
+
+
+def _has_four_bits(pairs: Array) -> bool:
+    held, original = pairs.T
+    if len(held) < FEWEST_TELLING_VALUES or not 1 < len(levels := np.unique(held)) <= 2**4:
+        return False
+    step = min(np.diff(levels).min(), np.abs(original).max() / FEWEST_LEVELS)
+    return _on_a_grid(held) and bool(np.abs(held - original).max() <= 0.51 * step)
 
 
 def _printed(array: Array) -> bool:

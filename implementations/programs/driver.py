@@ -16,7 +16,7 @@ from .calling import Calling, Planted, Request, Variant
 from .chance import seeded
 from .experiments import carried_out
 from .planting import changed, recurrent_weights
-from .precision import Shake
+from .precision import FOUR_BIT_STEP, Shake
 from .program import Program, Tap
 from .stepping import step_forms
 from .streaming import pieces, read, streamed
@@ -115,7 +115,8 @@ class Driver:
             if name in variant.rounded:
                 weight = rounded(weight, variant.rounded_to).astype(weight.dtype)
             if shake and (shake.weights is None or name in shake.weights):
-                weight = shake(weight, stream)
+                times = FOUR_BIT_STEP if variant.four_bits and weight.ndim > 1 else 1
+                weight = replace(shake, times=times * shake.times)(weight, stream)
             weights[name] = weight
         return program.with_weights(weights) if weights else program
 

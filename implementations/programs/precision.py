@@ -10,8 +10,9 @@ from ...cases.thresholds import LONGEST_SUM, SHAKE
 # The largest error of one rounding. For int8 it is a share of the tensor's largest value.
 STEPS = UNIT_ROUNDOFF | {"int8": 2.0**-8, "tf32": 2.0**-11}
 HALF_TYPES = ("float16", "bfloat16")
-# Such weights count as int8, the coarsest type that has an envelope. This note follows the name of their side.
-FOUR_BITS = "has weights of four bits, which round more coarsely than is ever allowed, so a gap may be only that"
+# Such a side counts as int8, and has this note after its name. Its envelope comes from coarser twins.
+FOUR_BITS = "has weights of four bits, which round so coarsely that only a large fault can be told from that"
+FOUR_BIT_STEP = 2**4  # in steps of int8
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 TESTS = Path(__file__).parents[1]
-TRITON = TESTS.parent / "build" / "triton"  # `make test` installs it there, since it may crash beside TensorFlow
+TRITON = TESTS.parent / "build" / "triton"  # `make test` installs it there
 _DRIVER = """
 #include <stdlib.h>
 #include <string.h>

@@ -50,6 +50,17 @@ class Dropping(Net):
         return self.head(self.rnn.train(x.is_cuda)(x)[0])
 
 
+class Split(Net):
+    """Its first layer stays on the CPU."""
+
+    def __init__(self):
+        super().__init__()
+        self.rnn.cuda(), self.head.cuda()
+
+    def forward(self, x):
+        return super().forward((x @ self.embed.weight[:6]).cuda())
+
+
 class OwnForward(nn.LSTM):
     def forward(self, x):
         return super().forward(2 * x)

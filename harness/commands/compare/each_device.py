@@ -9,7 +9,10 @@ from msgspec import structs
 from ....cases.errors import UsageError
 from ....reports.result import Comparison
 from ...examining.so_far import SoFar
+from ...judging.ledger import question
+from ...judging.verdict import with_open_row
 from ...opening.devices import asks_for_the_gpu, for_pair
+from ...opening.naming import ON_GPU
 from ...settings import Settings
 
 Record = TypeVar("Record", bound=Comparison)
@@ -21,6 +24,10 @@ def on_each_device(
     """The first run that does not pass is the result. Code that runs no case at all without a GPU has no fall-back."""
     settings = for_pair(specs, settings)
     result = run(settings, so_far or SoFar())
+    for side in result.sides if result else ():
+        if side.name.startswith(ON_GPU) and side.device == "cpu":
+            reason = f"Only the layers of {side.name} were compared, and on the CPU. Compare it whole."
+            return with_open_row(result, question(reason))
     asking = [side for spec, side in zip(specs, result.sides) if asks_for_the_gpu(spec, settings)]
     if not asking:
         return result

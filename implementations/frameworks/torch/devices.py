@@ -1,7 +1,6 @@
 """What torch code needs on a GPU. This has not been run on one."""
 
 import contextlib
-import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -21,11 +20,15 @@ _Result = TypeVar("_Result")
 
 
 def device_for(module: Any, placement: Placement) -> Any:
-    """The device for a module's inputs: the GPU if that is wanted and torch has one, or else its first weight's."""
-    if placement.on_gpu and torch.cuda.is_available():
+    """The device for a module's inputs: that of its first weight, unless it is still to be moved to the GPU."""
+    if placement.on_gpu and torch.cuda.is_available() and not any(weight.is_cuda for weight in module.parameters()):
         return torch.device("cuda")
-    tensors = itertools.chain(module.parameters(), module.buffers())
-    return next((tensor.device for tensor in tensors if tensor.is_floating_point() and not tensor.is_meta), CPU)
+    return next((tensor.device for tensor in _tensors_of(module) if tensor.is_floating_point()), CPU)
+
+
+def _tensors_of(value: Any) -> list[Any]:
+    tensors = [*value.parameters(), *value.buffers()] if isinstance(value, torch.nn.Module) else [value]
+    return [tensor for tensor in tensors if not tensor.is_meta]
 
 
 def device_name(device: Any) -> str:
@@ -33,14 +36,18 @@ def device_name(device: Any) -> str:
 
 
 def move(code: object, device: Any) -> contextlib.ExitStack:
-    """Move the modules and tensors that the code uses from the CPU to the device. Closing the result undoes it."""
+    """Move the modules and tensors that the code uses from the CPU to the device. Closing the result undoes it.
+
+    A module that has anything on another device was placed by its author, and stays as it is.
+    """
     with contextlib.ExitStack() as undo:
-        for value in values_used_by(code) if device != CPU else ():
+        for value in values_used_by(code):
+            if any(tensor.device != CPU for tensor in _tensors_of(value)):
+                continue
             if isinstance(value, torch.nn.Module):
-                if any(tensor.device == CPU for tensor in (*value.parameters(), *value.buffers())):
-                    undo.callback(value.to, CPU)
-                    value.to(device)
-            elif value.device == CPU:
+                undo.callback(value.to, CPU)
+                value.to(device)
+            else:
                 # The code finds the tensor under a name of its own, so it has to stay the same object.
                 undo.callback(setattr, value, "data", value.data)
                 value.data = value.data.to(device)

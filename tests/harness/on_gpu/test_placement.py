@@ -235,3 +235,14 @@ def test_every_worker_leaves_the_gpu_s_memory_to_the_others(tmp_path):
 def test_impact_names_the_devices(python):
     result = python("impact(plain, wrong_on_gpu, data=X)")
     assert devices(result) == ["cpu", GPU] and f"ran on {GPU}." in result["text"]
+
+
+def test_a_model_that_its_author_has_split_between_the_devices_stays_so(python):
+    assert_is(python(f"compare(split := Split(), Split(), {FEW})"), "equivalent", GPU, GPU)
+    assert python("[split.embed.weight.is_cuda, split.head.weight.is_cuda]") == [False, True]
+
+
+@pytest.mark.thorough
+def test_layers_on_the_cpu_are_no_pass_for_a_side_that_is_named_with_cuda(python):
+    result = python(f"compare(net(), 'cuda:{MODELS}:net', scope='layers', cases=10)")
+    assert result["verdict"] == "inconclusive" and "and on the CPU" in result["text"], result["text"]

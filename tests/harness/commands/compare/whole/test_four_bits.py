@@ -79,7 +79,34 @@ def in_openvino(sign=1):
 def test_they_are_named_and_hide_no_fault(quantised):
     result = compare(net().model, quantised(), cases=10)
     assert result.verdict == "different" and FOUR_BITS in str(result)
+    assert [(cause.id, cause.value) for cause in result.causes] == [("reduced-precision", "int4")]
+    assert compare(net().model, quantised(), cases=10, allow=["reduced-precision"])
     assert not compare(net().model, quantised(sign=-1), cases=10, allow=["reduced-precision"])
+
+
+def with_layer_in_four_bits(fault):
+    model = onnx.load(zoo.export(net(), "b.onnx", opset_version=17))
+    model.opset_import[0].version, model.ir_version = 21, 10
+    (layer,) = (node for node in model.graph.node if node.op_type == "LSTM")
+    (tensor,) = (tensor for tensor in model.graph.initializer if tensor.name == layer.input[2])
+    weights = in_four_bits(fault(numpy_helper.to_array(tensor).reshape(4, 32, 32)).reshape(tensor.dims))
+    model.graph.initializer.remove(tensor)
+    dequantised(model, tensor.name, weights)
+    onnx.save(model, "b.onnx")
+    return "b.onnx"
+
+
+@pytest.mark.parametrize(
+    ("fault", "verdict"),
+    [
+        (lambda gates: gates, "equivalent"),
+        (lambda gates: gates[[0, 2, 1, 3]], "different"),
+        (lambda gates: gates.swapaxes(1, 2), "different"),
+    ],
+)
+def test_a_recurrent_matrix_of_four_bits_is_allowed_only_if_it_is_right(fault, verdict):
+    result = compare(net().model, with_layer_in_four_bits(fault), cases=10, allow=["reduced-precision"])
+    assert result.verdict == verdict, str(result)
 
 
 def assert_has_four_bits(program):
