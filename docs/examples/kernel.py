@@ -19,7 +19,8 @@ def loop(q, k, v):
 def attend(q, k, v, out, steps, SIZE: tl.constexpr, CHUNK: tl.constexpr):
     rows, columns = tl.arange(0, CHUNK)[:, None], tl.arange(0, SIZE)[None, :]
     state = tl.zeros((SIZE, SIZE), out.dtype.element_ty)
-    for start in range(0, steps, CHUNK):
+    start = 0
+    while start < steps:
         places = (tl.program_id(0) * steps + start + rows) * SIZE + columns
         is_real = start + rows < steps
         qc = tl.load(q + places, is_real, 0.0)
@@ -28,6 +29,7 @@ def attend(q, k, v, out, steps, SIZE: tl.constexpr, CHUNK: tl.constexpr):
         within = tl.where(rows >= tl.trans(rows), tl.dot(qc, tl.trans(kc)), 0.0)
         tl.store(out + places, tl.dot(within, vc) + tl.dot(qc, state), is_real)
         state = tl.dot(tl.trans(kc), vc)
+        start += CHUNK
 
 
 def fused(q, k, v):

@@ -21,10 +21,12 @@ def recur(x, mixing, out, batch, steps, SIZE: tl.constexpr):
     rows = tl.program_id(0) * SIZE + units[:, None]
     matrix = tl.load(mixing + units[:, None] * SIZE + units[None, :])
     state = tl.zeros((SIZE, SIZE), out.dtype.element_ty)
-    for step in range(steps):
+    step = 0
+    while step < steps:  # the interpreter of Triton 3.6 fails on `range(steps)` beside NumPy 2.4
         places = (rows * steps + step) * SIZE + units[None, :]
         state = tl.dot(state, matrix) + tl.load(x + places, rows < batch, 0.0)
         tl.store(out + places, state, rows < batch)
+        step += 1
 
 
 def fused(x):
