@@ -20,13 +20,18 @@ demo: .venv/installed
 	@echo "The report is build/demo.html"
 
 # Compiled first, since the tests start hundreds of processes.
-test test-thorough: .venv/installed system
+test test-thorough: .venv/installed system build/triton/installed
 	$(BIN)/python -m compileall -q $(FOLDERS)
 	$(BIN)/python -m pytest -n 2 --dist loadgroup $(if $(findstring thorough,$@),-m 'thorough and not fetched')
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(INSTALL) --editable '.[all,dev]'
+	touch $@
+
+# Apart from .venv, so that only the tests of kernels import it. torch would import it in every process that compiles.
+build/triton/installed: | .venv/installed
+	$(INSTALL) --upgrade --no-deps --target $(@D) triton==3.9.0
 	touch $@
 
 # The tests open the reports in Chromium, and compile the C example.

@@ -145,6 +145,8 @@ NEAR_WEIGHTS = 0.25
 UNRELATED_LAYERS = 0.4
 # Printing or quantising leaves a layer's weights off by less than this share of the largest. int8 leaves 0.004.
 COARSEST_STORAGE = 0.02
+# Four bits give seven levels above zero. A tensor that shares its grid with a larger one may reach only so many.
+FEWEST_LEVELS = 3
 # The gradients of so many values of one weight are compared. They are spread evenly over it.
 MOST_PICKED_VALUES = 2**16
 # Rearranged weights are paired value by value only up to so many values, since that sorts them all.

@@ -42,6 +42,7 @@ class Settings:
     padding: str | None = None  # the side of each sequence that its padding is on, where only its length is given
     python: tuple[str, ...] = ()  # a=INTERPRETER or b=INTERPRETER
     workers: int = 1  # for each adapter that is slow
+    hides_gpu: bool = False  # from all code that is not named with `cuda:`
     interpreter: str = ""  # of the one side that these settings are for
 
     def __post_init__(self) -> None:

@@ -44,6 +44,7 @@ class SideInfo(msgspec.Struct, frozen=True, kw_only=True):
     device: str = ""
     versions: dict[str, str] = {}
     found: Recognised | None = None
+    gpu: str = ""  # the machine's, whether the side used it or not
 
 
 class Cause(msgspec.Struct, frozen=True, kw_only=True):

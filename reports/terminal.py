@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
+from .devices import where_they_ran
 from .files import write_out
 from .result import Cause, Comparison, Link, Recognised, Section
 from .words import carried, confirmation, link, loading, place, printable, recognised, resolved, tally, title
@@ -80,6 +81,8 @@ def _with_the_same_causes(sections: list[Section]) -> Iterable[list[Section]]:
 def closing_lines(result: Comparison) -> Iterator[Line]:
     if result.error:
         yield from ([], [f"  {result.error}"])
+    if places := where_they_ran(result.sides):
+        yield from ([], *([f"  {place}"] for place in places))
     if result.weights:
         yield from ([], [f"  {carried(result.weights)}"])
         yield from ([(f"    {line}", "dim")] for line in result.weights.mapping)

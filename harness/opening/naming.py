@@ -11,7 +11,7 @@ from pathlib import Path
 from ...cases.errors import UsageError
 from ...implementations import registry
 
-ON_GPU = "cuda:"  # before a whole model
+ON_GPU = "cuda:"  # before a user's code
 _IN_FILE = re.compile(r"(?P<place>.+\.py)(:{1,2}(?P<name>[^:/]*))?", re.IGNORECASE | re.DOTALL)
 _IN_MODULE = re.compile(r"(?P<place>\w+(\.\w+)*):(?P<name>\w+)")
 

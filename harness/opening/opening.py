@@ -7,12 +7,12 @@ from functools import partial
 
 from ...cases.errors import Unavailable, UsageError
 from ...implementations import registry
-from ...implementations.frameworks.gpus import SHARING_THE_GPU, WITHOUT_TF32
 from ...implementations.user_code.adapter import Function
 from ...implementations.user_code.code import holder_type
 from ...implementations.user_code.signature import Signature
 from ..settings import Settings
-from .naming import ON_GPU, argument_for, is_function, split_function
+from .devices import cell_environment, placement_of
+from .naming import argument_for, is_function, split_function
 from .recognition import NoCell, recognise, signature_of
 from .side import Side
 from .surveying import as_surveyed, keeping_its_weights, survey
@@ -59,18 +59,19 @@ def open_side(spec: object, settings: Settings | None = None, beside_model: bool
     settings = settings or Settings()
     check_spec(spec)
     batch_major = settings.layout == "batch-major"
+    placement = placement_of(spec, settings)
     if not isinstance(spec, str):
         argument = argument_for(spec)
         label = argument or str(getattr(spec, "__name__", type(spec).__name__))
-        return _function_side(label, argument, InProcess(Function(spec, label, batch_major)), settings, beside_model)
-    if spec.startswith(ON_GPU):
-        raise UsageError(f"{ON_GPU} is for a whole model beside another, as in {ON_GPU}model.py:net model.py:net.")
+        cell = InProcess(Function(spec, label, batch_major, placement))
+        return replace(_function_side(label, argument, cell, settings, beside_model), on_gpu=placement.on_gpu)
     if is_function(spec):
         timeout = settings.timeout or FUNCTION_TIMEOUT
-        # A cell may use the GPU as it likes, but is judged in full float32.
-        factory, environment = ".user_code.loading:load_function", SHARING_THE_GPU | WITHOUT_TF32
-        worker = code_worker(factory, spec, settings, timeout, environment, batch_major=batch_major)
-        return _function_side(spec, spec, worker, settings, beside_model)
+        factory, environment = ".user_code.loading:load_function", cell_environment(spec, settings)
+        worker = code_worker(
+            factory, spec, settings, timeout, environment, batch_major=batch_major, placement=placement
+        )
+        return replace(_function_side(spec, spec, worker, settings, beside_model), on_gpu=placement.on_gpu)
     choice = registry.choose(spec)
     entry = choice.entry
     python = find_interpreter(settings.interpreter).for_worker(entry.name)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ...cases.space import Support
 from ...implementations.conventions.switches import Conventions
+from ...implementations.cudnn.driver import present_gpu
 from ...implementations.programs.calling import Calling, Request, Variant
 from ...implementations.programs.program import Description
 from ...implementations.user_code.usage import Surveyed
@@ -59,7 +60,8 @@ class Side:
 
     def info(self) -> SideInfo:
         about = dict((self.introduced or self.runner.introduction()).about)
-        return SideInfo(name=self.label, device=about.pop("device", ""), versions=about, found=self.found)
+        gpu = present_gpu()
+        return SideInfo(name=self.label, device=about.pop("device", ""), versions=about, found=self.found, gpu=gpu)
 
     def __enter__(self) -> "Side":
         return self

@@ -16,6 +16,7 @@ class Part:
     name: str  # its file, or "batch 3"
     arrays: Arrays  # by name; or by place, as `#0` and `#1.0`
     notes: tuple[str, ...] = ()  # what was left out of its file, and what had to be assumed
+    rows: tuple["Part", ...] = ()  # of a table whose rows are sequences of different lengths, a part for each
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ def _from_path(path: Path) -> Data:
         raise UsageError(f"Cannot read {path}: there is no such file or folder. Check the path.")
     if not path.is_dir():
         part = open_file(path)
-        return Data(str(path), (part,), notes=part.notes)
+        return Data(str(path), part.rows or (part,), notes=part.notes)
     try:
         return onnx_test_sets(path) or _from_folder(path)
     except OSError as error:

@@ -120,6 +120,7 @@ class Variant:
     """Which version of the program runs."""
 
     entry_point: str = ""
+    four_bits: bool = False  # its twins' matrices are shaken as four bits round them, and not as eight do
     lent: Lent | None = None
     rounded_to: str = ""  # a half type
     rounded: frozenset[str] = frozenset()  # the weights that are rounded to it

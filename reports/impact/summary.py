@@ -7,6 +7,7 @@ from typing import Annotated, TypeAlias
 
 import msgspec
 
+from ..devices import where_they_ran
 from ..result import Comparison, SideInfo, Verdict
 from ..shown import as_frame
 from ..terminal import STYLES, Line, columns, plain
@@ -130,7 +131,7 @@ def study_lines(study: Study) -> Iterator[Line]:
         yield from _table_lines(table)
     yield from summary.findings
     yield []
-    for remark in summary.remarks:
+    for remark in (*where_they_ran(study.sides), *summary.remarks):
         yield [(f"  {remark}", "dim")]
 
 

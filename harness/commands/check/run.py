@@ -1,5 +1,6 @@
 """`check`: bind the model, find the axis that it recurs along, and examine each property in turn."""
 
+import functools
 from contextlib import nullcontext
 from dataclasses import astuple, replace
 
@@ -26,6 +27,7 @@ from ...opening.side import Side
 from ...running.models.properties import against_itself, holds
 from ...running.models.trial import ModelTrial
 from ...settings import Settings
+from ..compare.each_device import on_each_device
 from ..compare.plan import whole_replay_line
 from .properties import PROPERTIES, Subject
 from .sizes import baked_sizes, free_axes
@@ -39,6 +41,10 @@ _QUESTION = (
 
 def run_check(spec: object, settings: Settings, progress: Progress = silent, so_far: SoFar | None = None) -> Check:
     """Raises `UsageError`. A model that cannot run gives the verdict `error`."""
+    return on_each_device([spec], settings, so_far, functools.partial(_check, spec, progress))
+
+
+def _check(spec: object, progress: Progress, settings: Settings, so_far: SoFar) -> Check:
     name = spec if isinstance(spec, str) else spec.label if isinstance(spec, Side) else live.label_of(spec)
     if not can_run_whole(spec, settings.data is not None):
         raise _not_a_model(spec, name)
@@ -50,7 +56,7 @@ def run_check(spec: object, settings: Settings, progress: Progress = silent, so_
             binding = bind([side], replace(settings, layout=layout))
             if isinstance(binding, Obstacle):
                 raise UsageError(f"{name} cannot be checked. {binding.reason}")
-            return _checked(binding.trial.sides[0], binding, settings, progress, so_far or SoFar())
+            return _checked(binding.trial.sides[0], binding, settings, progress, so_far)
     except Unavailable as error:
         return Check(format=FORMAT, verdict="error", sides=[SideInfo(name=name)], error=str(error))
 

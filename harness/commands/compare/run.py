@@ -18,6 +18,7 @@ from ...opening.naming import is_function
 from ...opening.side import Side
 from ...settings import DEFAULT_CASES, Settings
 from .cells import plan_implementations
+from .each_device import on_each_device
 from .plan import Plan
 
 _MOST_WORKERS = 4  # each imports its framework, which only a long run repays
@@ -27,7 +28,11 @@ def run_comparison(
     a: object, b: object, settings: Settings, progress: Progress = silent, so_far: SoFar | None = None
 ) -> Comparison:
     """Raises `UsageError`. A side that cannot run gives the verdict `error`."""
-    run, so_far = functools.partial(carry_out, progress=progress), so_far or SoFar()
+    return on_each_device((a, b), settings, so_far, functools.partial(_compared, a, b, progress))
+
+
+def _compared(a: object, b: object, progress: Progress, settings: Settings, so_far: SoFar) -> Comparison:
+    run = functools.partial(carry_out, progress=progress)
     try:
         with ExitStack() as opened:
             progress("reading", 0, 0)

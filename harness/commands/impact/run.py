@@ -8,6 +8,7 @@ from ....cases.errors import UsageError
 from ....reports.impact.summary import Study
 from ...examining.examination import Progress, silent
 from ...examining.so_far import SoFar
+from ...opening.devices import for_pair
 from ...settings import Settings
 from ..training.learners import files_of, script_words
 from .cells.study import study
@@ -31,7 +32,7 @@ class Options:
 def run_impact(
     a: object, b: object, settings: Settings, options: Options, progress: Progress = silent, so_far: SoFar | None = None
 ) -> Study:
-    so_far = so_far or SoFar()
+    so_far, settings = so_far or SoFar(), for_pair((a, b), settings)
     if script_words(a) and script_words(b):
         _refuse_limits(options.limits)
         _refuse_what_scripts_ignore(settings, options)

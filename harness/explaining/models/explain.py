@@ -30,6 +30,7 @@ def _search(transposed: Callable[[], list[ModelTrial]]) -> tuple[Suspects, ...]:
         wiring.leftover_state,
         precision.saturation,
         precision.narrow_sums,
+        precision.four_bits,
         precision.narrow_weights,
         wiring.misordered,
         weights.other_values,

@@ -9,7 +9,7 @@ import numpy as np
 from ....cases.dtypes import rounded
 from ....cases.problem import Gradient, Outputs
 from ....implementations.conventions.behaviour import IF_INTENDED, SATURATION
-from ....implementations.programs.precision import HALF_TYPES, half_type_of
+from ....implementations.programs.precision import FOUR_BITS, HALF_TYPES, half_type_of
 from ....implementations.weights.likeness import is_among, pooled
 from ....reports.result import Cause
 from ...judging.diff import HUGE
@@ -62,6 +62,19 @@ def narrow_sums(trial: ModelTrial, tally: Tally) -> Iterator[Suspect]:
 
 def _judged_as(precision: str, trial: ModelTrial) -> ModelTrial:
     return trial.judging(precision=precision, gradients=False)
+
+
+def four_bits(trial: ModelTrial, tally: Tally) -> Iterator[Suspect]:
+    """It is tried after int8's envelope, which may be wide enough and hides less."""
+    for side in (1, 0):
+        if FOUR_BITS in trial.sides[side].description.notes:
+            yield Suspect(_cause(trial, tally, side, "int4", "has weights of four bits"), _with_coarser_twins)
+
+
+def _with_coarser_twins(trial: ModelTrial) -> ModelTrial:
+    for side in (0, 1):
+        trial = _with_variant(side, {"four_bits": True}, trial)
+    return _judged_as("int8", trial)
 
 
 def _half_type_of_outputs(tally: Tally, side: int) -> str:

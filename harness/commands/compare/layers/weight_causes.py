@@ -13,7 +13,7 @@ from .....implementations.conventions.catalogue import CAUSES, in_use, split
 from .....implementations.conventions.formula import copying_biases
 from .....implementations.conventions.record import Finding, Words, listed, placed
 from .....implementations.conventions.switches import CANONICAL, Allowance, Switches
-from .....implementations.layers.coarse import grid_of
+from .....implementations.layers.coarse import grid_of, is_rounded_to_four_bits
 from .....implementations.layers.layer import Stack
 from .....reports.result import Cause
 from ....explaining.causes import plain_cause
@@ -99,6 +99,9 @@ def _faults(port: Port, index: int, found: Relation, unit: float) -> Iterator[tu
                 how = "printed with few digits" if grid == "digits" else "quantised"
                 yield "reduced-precision", Words(grid, f"{whose} weights {how}", fix)
                 return
+    if is_rounded_to_four_bits(own.weights[0], mapped.weights[0], left):
+        yield "reduced-precision", Words("int4", "holds its weights in four bits", f"keep more bits; {IF_INTENDED}")
+        return
     names = listed(_names(left, mapped.weights[0], own.weights[0], finding))
     correlation = f", correlation {np.corrcoef(wanted, held)[0, 1]:.3f}" if wanted.std() and held.std() else ""
     fix = f"copy {names} from the original" if found.unrelated else CAUSES["different-weights"].fix

@@ -64,6 +64,7 @@ def price(
                 return None  # a cell, as only importing it could tell
             raise UsageError(str(reason)) from None
         binding, sample = _bound(sides, settings)
+        infos = [side.info() for side in binding.trial.sides]  # their first calls have shown where they run
         examples = examples_of(binding, settings.padding)
         if asked.needs_labels and not examples.labels:
             held = some(list(sample.data.arrays))
