@@ -23,7 +23,7 @@ Task: TypeAlias = Problem | Survey | Request  # the last is for a whole model
 Answering: TypeAlias = "Adapter | Function | Driver"
 _OWN_FOLDERS = ("implementations", "cases", "harness")
 _STANDARD_LIBRARY = str(Path(traceback.__file__).parent)
-_LIBRARIES = {
+LIBRARIES = {
     *("rnnparity", "numpy", "scipy", "einops", "opt_einsum", "torch", "triton", "onnx", "onnxruntime"),
     *("tensorflow", "keras", "tf_keras", "jax", "jaxlib", "flax", "equinox", "haiku"),
 }
@@ -37,6 +37,7 @@ class Reply:
     printed: str = ""
     bloated: bool = False  # the process has grown so much that it should be replaced
     absent: bool = False  # a recorded side was never given this problem
+    device: str = ""  # of a user's cell, which may show it only when it runs
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def _is_declared(error: BaseException) -> bool:
     package = trace.tb_frame.f_globals.get("__name__", "").partition(".")[0]
     code = trace.tb_frame.f_code
     is_standard = code.co_filename.startswith(_STANDARD_LIBRARY) and "-packages" not in code.co_filename
-    if package in _LIBRARIES or is_standard:
+    if package in LIBRARIES or is_standard:
         return False
     return dis.opname[code.co_code[trace.tb_lasti]] == "RAISE_VARARGS"
 
