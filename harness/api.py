@@ -39,6 +39,8 @@ def compare(
     data: object = None,
     bind: Mapping[str, str] | Iterable[str] = (),
     state: Mapping[str, str] | Iterable[str] = (),
+    hop: int | None = None,
+    frame: int | None = None,
     trust: bool = False,
     weights: str | None = None,
     form: str | None = None,
@@ -54,7 +56,7 @@ def compare(
     """
     given: dict[str, Any] = {"cases": cases, "seed": seed, "pins": pin, "allow": allow, "assume": assume}
     given |= {"scope": scope, "data": data, "bind": bind, "state": state, "trust": trust}
-    given |= {"form": form, "padding": padding, "python": python, "weights": weights}
+    given |= {"form": form, "padding": padding, "python": python, "weights": weights, "hop": hop, "frame": frame}
     given |= {name: Path(path) for name, path in (("corpus", corpus), ("inputs", inputs)) if path is not None}
     given = {**pytest_plugin.defaults, **{name: value for name, value in given.items() if value is not None}}
     settings = Settings(cell, dtype, layout=layout, strict=strict, timeout=timeout, case=case, **given)

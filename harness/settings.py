@@ -14,6 +14,7 @@ from ..implementations.data.reading import arguments_of, is_batches, open_data, 
 
 DEFAULT_CASES = 100
 MAX_CASES = 1_000_000
+MAX_FRAME = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Settings:
     data: object = None  # whatever `open_data` takes
     bind: tuple[str, ...] = ()  # whole models: A_NAME=B_NAME; a user's cell: NAME=ROLE or NAME=VALUE
     state: tuple[str, ...] = ()  # whole models: OUTPUT=INPUT
+    hop: int | None = None  # a model of one frame: the new samples in each
+    frame: int | None = None  # and all its samples, where the model does not say
     step: str = ""  # check: the method that takes one step
     trust: bool = False  # files that can run code may be loaded
     weights: str | None = None  # whole models: "a", to run B with A's weights
@@ -80,6 +83,11 @@ class Settings:
         for name, low, high in (("cases", 1, MAX_CASES), ("seed", 0, 2**32 - 1)):
             if not isinstance(value := getattr(self, name), int) or not low <= value <= high:
                 raise UsageError(f"{name}={value!r} is out of range: use a whole number from {low} to {high:,}.")
+        for name in ("hop", "frame"):
+            if (value := getattr(self, name)) is not None and not (isinstance(value, int) and 1 <= value <= MAX_FRAME):
+                raise UsageError(f"{name}={value!r} is out of range: use a number of samples from 1 to {MAX_FRAME:,}.")
+        if self.data is None and (self.hop or self.frame):
+            raise UsageError("--hop and --frame cut a recording into frames. Give one with --data FILE.")
         if self.timeout is not None and not (math.isfinite(self.timeout) and 0 < self.timeout <= 86_400):
             raise UsageError(f"timeout={self.timeout} is out of range: use a number of seconds up to 86,400.")
 

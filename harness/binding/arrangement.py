@@ -40,6 +40,7 @@ class Arrangement:
     layout: Axes  # of the main input, as A takes it
     layout_told: bool
     notes: tuple[str, ...] = ()
+    by_calls: bool = False  # every side is called once for each frame of a recording
     _replies: dict[tuple[int, int, int], Reply] = field(default_factory=dict, init=False, compare=False)
 
     def fixed_steps(self, side: int) -> int:
@@ -85,6 +86,10 @@ def arrange(sides: Sequence[Side], example: Example, given: Given, layout_option
     }
     states = find_state(candidates, example.outputs, given.told.state)
     layout = find_layout(example, groups, states, layout_option)
+    if given.by_calls:
+        main, rank = layout.main.name, example.values[layout.main.name].ndim
+        groups = [group for group in groups if all(name != main or axis == 0 < rank - 1 for name, axis in group)]
+        layout = Layout(layout.main, Axes(batch=0 if rank > 1 else None), True)
     shapes = named_shapes(example, groups, layout, states)
     for slot in example.slots:
         if slot.name not in shapes and (shape := _only_in_b(slot, layout)) is None:
@@ -107,10 +112,12 @@ def arrange(sides: Sequence[Side], example: Example, given: Given, layout_option
     declared = [side.description.padding_value for side in sides if side.description.padding_value is not None]
     recipe = Recipe(tuple(inputs), data, others, padding_value=next(iter(declared), 0.0))
     callings = tuple(probe_of(sides, k, slots, example.values, given).calling for k in range(len(sides)))
-    arrangement = Arrangement(sides, slots, recipe, callings, sizes, (), layout.axes, layout.told)
+    arrangement = Arrangement(sides, slots, recipe, callings, sizes, (), layout.axes, layout.told, (), given.by_calls)
     if not layout_option and not layout.told:
         arrangement = _around_its_padding(arrangement)
-    if arrangement.layout.time is None and (states or _has_one_axis_more(arrangement.slots[0], shapes)):
+    if arrangement.layout.time is None and (
+        states or given.by_calls or _has_one_axis_more(arrangement.slots[0], shapes)
+    ):
         arrangement = _with_calls_as_steps(arrangement, states)
     _check_data(arrangement.recipe)
     return _placed(_with_zeros_where_padded(arrangement, bool(declared)))

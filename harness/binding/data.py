@@ -31,6 +31,8 @@ class Sample:
     view: View
     part: Part  # that they are from
     arrays: dict[str, Array]  # by name; or by place, as `#0` and `#1.0`
+    starts: tuple[int, ...] = ()  # if the parts are pieces of long recordings: the number of each one's first step
+    hop: int = 1  # samples of a sound in each step
 
 
 def samples(given: object, sides: Sequence[Description], layout: str | None) -> Iterator[Sample]:

@@ -52,6 +52,7 @@ class Given:
     structure: Structure
     told: Told
     entry_points: tuple[str, ...] = ("", "")
+    by_calls: bool = False  # the main array is one frame, so none of its axes holds steps
 
 
 def find_example(sides: Sequence[Side], given: Given) -> Example | Obstacle:

@@ -5,16 +5,21 @@ from dataclasses import replace
 
 from ...cases.errors import UsageError
 from ...implementations.data.names import meaning_of
-from ...implementations.data.parts import some
+from ...implementations.data.parts import Data, some
+from ...implementations.data.reading import open_data
 from ..opening.side import Side
 from ..settings import Settings
 from .arrangement import Arrangement, arrange
 from .data import Sample, samples
+from .domains import domain_of
 from .example import Given, find_example
+from .frames import framing_of
 from .probe import Obstacle
 from .rows import DataRows
 from .told import Told
 from .views import declared_for, misfit, shown
+
+_SAMPLE_STEPS = 4096
 
 
 def arranged(sides: Sequence[Side], given: Given, layout: str | None) -> Arrangement | Obstacle:
@@ -29,14 +34,38 @@ def arranged(sides: Sequence[Side], given: Given, layout: str | None) -> Arrange
 def on_the_data(
     sides: Sequence[Side], settings: Settings, told: Told, entry_points: tuple[str, ...]
 ) -> tuple[Arrangement | Obstacle, Sample]:
+    """The arrangement with all the user's data. A long recording is bound on its beginning, and read in pieces."""
+    data = open_data(settings.data)
+    framing = framing_of(data, [side.description for side in sides], settings.hop, settings.frame)
+    if framing is None:
+        return _as_it_fits(sides, data, settings.layout, Given({}, data.structure, told, entry_points))
+    given = Given({}, data.structure, told, entry_points, framing.by_calls)
+    found, sample = _as_it_fits(sides, framing.beginning, settings.layout, given)
+    if isinstance(found, Obstacle):
+        return found, sample
+    recipe, main = found.recipe, found.recipe.inputs[0]
+    if main.axes.time is None:
+        raise UsageError(f"{sides[0].label} takes one step, and returns no state. Feed one back with --state OUT=IN.")
+    sample = framing.in_pieces(sample, main, main.axes.rest(recipe.data[main.name].shape))
+    first_steps = sample.part.arrays[framing.main].read(slice(_SAMPLE_STEPS), main.axes.time)
+    recipe = replace(recipe, data=recipe.data | {main.name: first_steps}, context=framing.context)
+    inputs = (
+        (replace(main, domain=domain_of(first_steps, main)), *recipe.inputs[1:]) if main.is_drawn else recipe.inputs
+    )
+    return _with_all_rows(replace(found, recipe=replace(recipe, inputs=inputs)), sample), sample
+
+
+def _as_it_fits(
+    sides: Sequence[Side], data: Data, layout: str | None, given: Given
+) -> tuple[Arrangement | Obstacle, Sample]:
     """The first way in which A runs, and in which an axis that was added as the batch is its batch."""
     ran: list[tuple[Arrangement, Sample]] = []
     refusals = []
-    for sample in samples(settings.data, [side.description for side in sides], settings.layout):
+    for sample in samples(data, [side.description for side in sides], layout):
         if ran and sample.data is not ran[0][1].data:
             break
         try:
-            found = arranged(sides, Given(sample.arrays, sample.data.structure, told, entry_points), settings.layout)
+            found = arranged(sides, replace(given, arrays=sample.arrays, structure=sample.data.structure), layout)
         except UsageError as refusal:
             refusals.append(_worded(refusal, sample, sides))
             continue

@@ -29,6 +29,9 @@ class DataRows:
     def __init__(self, sample: Sample, inputs: Mapping[str, ModelInput]) -> None:
         """`inputs` has the input that each array fills, the main one first."""
         self.data, self._view, self._example, self._inputs = sample.data, sample.view, sample.part, inputs
+        self._starts = sample.starts if any(sample.starts) else ()
+        rate = sample.part.arrays[sample.view.main].rate
+        self.seconds_in_a_step = sample.hop / rate if rate else 0.0
         self._source, self._main = next(iter(inputs.items()))
         self._axes = {name: self._axes_of(name) for name in inputs}
         self._groups: list[_Group] = []
@@ -108,6 +111,15 @@ class DataRows:
         if self._main.axes.batch in fitting:
             return self._main.axes.batch
         return next(iter(fitting), None)
+
+    def origin_of(self, row: int) -> tuple[int, int]:
+        """The example that a row is, or is a piece of; and the number that its first step has there."""
+        row %= self.count
+        if not self._starts:
+            return row, 0
+        in_a_part = self.count // len(self._starts)
+        part, place = divmod(row, in_a_part)
+        return (self._starts[: part + 1].count(0) - 1) * in_a_part + place, self._starts[part]
 
     def name_of(self, row: int) -> str:
         """The file that holds this example alone, if there is one."""

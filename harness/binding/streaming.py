@@ -22,6 +22,8 @@ def with_streaming(trial: ModelTrial, arrangement: Arrangement, sizes: Sizes) ->
     has_state = [bool(trial.callings[k].state) or held[k] for k in sides]
     if trial.recipe.inputs[0].axes.time is None:
         frames = [0 for _ in sides]
+    elif arrangement.by_calls:
+        frames = [1 for _ in sides]
     elif all(has_state):
         # A model that cannot take a single step is given frames like the example's.
         single = all(fixed[k] or arrangement.outputs(k, 1, sizes[1]) for k in sides)

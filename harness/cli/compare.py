@@ -30,6 +30,8 @@ def compare(
     data: o.Data = None,
     bind: o.Bind = None,
     state: o.State = None,
+    hop: o.Hop = None,
+    frame: o.Frame = None,
     trust: o.Trust = False,
     weights: o.Weights = None,
     python: o.Python = None,
@@ -48,7 +50,7 @@ def compare(
     }
     chosen |= {"allow": allow, "strict": strict, "timeout": timeout}
     chosen |= {"scope": scope, "data": data, "bind": bind, "state": state, "trust": trust}
-    chosen |= {"form": form, "padding": padding, "python": python, "weights": weights}
+    chosen |= {"form": form, "padding": padding, "python": python, "weights": weights, "hop": hop, "frame": frame}
     _run(a, b, (json, html, junit), corpus=corpus, inputs=inputs, assume=assume, **chosen)
 
 
@@ -66,6 +68,8 @@ def replay(
     data: o.Data = None,
     bind: o.Bind = None,
     state: o.State = None,
+    hop: o.Hop = None,
+    frame: o.Frame = None,
     trust: o.Trust = False,
     weights: o.Weights = None,
     python: o.Python = None,
@@ -74,7 +78,7 @@ def replay(
 ) -> None:
     """Run one case again."""
     chosen: dict[str, object] = {"scope": scope, "data": data, "bind": bind, "state": state, "trust": trust}
-    chosen |= {"form": form, "padding": padding, "python": python, "weights": weights}
+    chosen |= {"form": form, "padding": padding, "python": python, "weights": weights, "hop": hop, "frame": frame}
     _run(a, b, (json, html, None), case=case_id, layout=layout, timeout=timeout, inputs=inputs, assume=assume, **chosen)
 
 
@@ -82,12 +86,13 @@ def _run(a: str, b: str, paths: tuple[Path | None, Path | None, Path | None], **
     from ...reports.outputs import ReportFiles
     from ...reports.terminal import comparison_lines
     from ..commands.compare.run import run_comparison
+    from ..opening.naming import PRINTED
     from ..settings import Settings
     from .waiting import wait_for
 
     settings = Settings(**chosen)
-    files = ReportFiles(
-        *paths, inputs=(a, b, a.rpartition(":")[0], b.rpartition(":")[0], settings.inputs, *settings.data_files)
-    )
+    named = [side.removeprefix(PRINTED) for side in (a, b)]
+    sides = [*named, *(side.rpartition(":")[0] for side in named)]
+    files = ReportFiles(*paths, inputs=(*sides, settings.inputs, *settings.data_files))
     work = functools.partial(run_comparison, a, b, settings)
     files.finish(*wait_for(work, files, comparison_lines, settings.allow))

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 SideA = Annotated[str, Argument(metavar="A", help="A name from `list`, your code as file.py:name, or a model file.")]
-SideB = Annotated[str, Argument(metavar="B", help="The same.")]
+SideB = Annotated[str, Argument(metavar="B", help="The same; or outputs:FILE, with what a device gave for --data.")]
 Cell = Annotated[str | None, Option("--cell", metavar="C", help="lstm, gru, rnn-tanh or rnn-relu.")]
 Dtype = Annotated[str | None, Option("--dtype", metavar="D", help="float32 (default), float64, float16 or bfloat16.")]
 Cases = Annotated[int, Option("--cases", metavar="N", help="Cases for each cell.")]
@@ -37,6 +37,8 @@ Bind = Annotated[
     Option("--bind", metavar="A=B", help="Pair inputs of two models; or give a cell's parameter a role or a value."),
 ]
 State = Annotated[list[str] | None, Option("--state", metavar="OUT=IN", help="Whole models: feed an output back.")]
+Hop = Annotated[int | None, Option("--hop", metavar="N", help="A model of one frame: the new samples in each.")]
+Frame = Annotated[int | None, Option("--frame", metavar="N", help="And all its samples, if the model does not say.")]
 Trust = Annotated[bool, Option("--trust", help="Load files that can run code: TorchScript, .pt2, SavedModel.")]
 Weights = Annotated[str | None, Option("--weights", metavar="a", help="Whole models: run B with A's weights.")]
 Pins = Annotated[list[str] | None, Option("--pin", metavar="FIELD=VALUE", help="Fix a field, as in hidden=128.")]

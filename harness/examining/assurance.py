@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
+from ...cases.case import Case
 from ...implementations.conventions.catalogue import is_allowed
 from ...reports.result import Row, Section
 from ...reports.words import counted
@@ -37,11 +38,8 @@ def with_weights(section: Section, findings: WeightFindings, allow: Sequence[str
 def why_chance_decides(trial: ModelTrial, tally: Tally) -> str:
     """The control `same`. The result is empty if it holds, and otherwise says why nothing is known of B."""
     a, b = (side.label for side in trial.sides)
-    if not repeats_itself(trial, 0, [outcome.case for outcome in tally.differing[:1]]):
-        said = f"{a} does not agree with a second call of itself"
-        if cause := symptoms.varies(trial, 0):
-            return f"{said}: it {cause.summary}. To mend that, {cause.fix}. Or add --allow {cause.id}."
-        return f"{said}, so it is noisy, or it is called wrongly. Give an example of its inputs with --data."
+    if reason := why_a_is_noisy(trial, [outcome.case for outcome in tally.differing[:1]]):
+        return reason
     if tally.differing and _draw_from_other_generators(trial):
         return (
             f"{a} and {b} both draw random numbers, from generators that one seed cannot make alike. "
@@ -50,13 +48,25 @@ def why_chance_decides(trial: ModelTrial, tally: Tally) -> str:
     return ""
 
 
+def why_a_is_noisy(trial: ModelTrial, cases: Sequence[Case] = ()) -> str:
+    """The result is empty if A agrees with a second call of itself."""
+    if repeats_itself(trial, 0, cases):
+        return ""
+    said = f"{trial.sides[0].label} does not agree with a second call of itself"
+    if cause := symptoms.varies(trial, 0):
+        return f"{said}: it {cause.summary}. To mend that, {cause.fix}. Or add --allow {cause.id}."
+    return f"{said}, so it is noisy, or it is called wrongly. Give an example of its inputs with --data."
+
+
 def with_same_control(section: Section, reason: str) -> Section:
     """`reason` is what `why_chance_decides` has found."""
     if not reason:
         return with_rows(section, Row(check=SAME, status="agreed"))
     if any(cause.id in _OF_CHANCE for cause in section.allowed):
         return with_rows(section, Row(check=SAME, status="excused", reason="chance is allowed"))
-    section = structs.replace(section, causes=[], unexplained=None, confirmed_on=0, location=None, stages=[])
+    section = structs.replace(
+        section, causes=[], unexplained=None, confirmed_on=0, location=None, stages=[], beginning=None
+    )
     section = reclassified(section, "unjudged", "chance may explain the gap")
     return with_rows(section, question(reason, SAME))
 

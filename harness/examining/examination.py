@@ -13,7 +13,7 @@ from ...cases.case import GIVEN, MODEL, Case
 from ...cases.generator import MIN_CASES, edge_cases
 from ...implementations.conventions.behaviour import SATURATION
 from ...implementations.conventions.catalogue import is_allowed
-from ...reports.result import Cause, Section
+from ...reports.result import Beginning, Cause, Section
 from ..explaining.causes import with_accepted
 from ..explaining.models.weights import compare_weights
 from ..explaining.shrink import smallest_failure
@@ -29,6 +29,7 @@ from ..running.trial import Diagnosis, Trace, Trial
 from ..settings import Settings
 from . import corpus, notes, showing
 from .assurance import why_chance_decides, with_same_control, with_weights
+from .beginning import beginning_in
 from .so_far import SoFar
 
 # Told what is going on, how much of the work is done, and how much there is (0 if unknown).
@@ -202,7 +203,7 @@ def _conclude(tally: Tally, job: _Job) -> Section:
         section = with_weights(section, weights, job.settings.allow)
     if section.verdict != "equivalent":
         return section
-    weights_match = trial.is_of_one_model or bool(weights and weights.matched and not weights.unpaired)
+    weights_match = trial.is_of_one_model or bool(weights and weights.are_equal)
     control = changed_control(trial, tally.agreeing, tally.sight, weights_match)
     if not tally.has_looked_further and (further := further_cases(trial, control, tally.agreeing, job.settings.seed)):
         _look_further(tally, further, job)
@@ -218,6 +219,13 @@ def _look_further(tally: Tally, cases: list[Case], job: _Job) -> None:
     tally.has_looked_further = True
     for outcome in outcomes((tally.trial, case) for case in cases):
         tally.add(outcome)
+
+
+def _beginning(tally: Tally) -> Beginning | None:
+    """The user's data runs first, so the first case that differed holds its first gap."""
+    if isinstance(tally.trial, ModelTrial) and tally.differing and not tally.trial.is_of_one_model:
+        return beginning_in(tally.trial, tally.differing[0])
+    return None
 
 
 def _described(tally: Tally, diagnosis: Diagnosis, allowed: list[Cause], job: _Job) -> Section:
@@ -248,6 +256,7 @@ def _described(tally: Tally, diagnosis: Diagnosis, allowed: list[Cause], job: _J
         stages_of=traced.side,
         declared=[cause.id for cause in notes.declared(trial)],
         edges=edges,
+        beginning=_beginning(tally),
     )
     section = with_allowed(with_causes(section, causes), [*allowed, *trial.allowed])
     if trial.doubt and unexplained:

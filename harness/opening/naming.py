@@ -12,8 +12,16 @@ from ...cases.errors import UsageError
 from ...implementations import registry
 
 ON_GPU = "cuda:"  # before a whole model
+PRINTED = "outputs:"  # before a file that holds what something else computed
 _IN_FILE = re.compile(r"(?P<place>.+\.py)(:{1,2}(?P<name>[^:/]*))?", re.IGNORECASE | re.DOTALL)
 _IN_MODULE = re.compile(r"(?P<place>\w+(\.\w+)*):(?P<name>\w+)")
+
+
+def is_printed(spec: object) -> bool:
+    """A module that is called `outputs` keeps its functions."""
+    if not (isinstance(spec, str) and spec.startswith(PRINTED)):
+        return False
+    return os.path.exists(spec.removeprefix(PRINTED)) or not is_function(spec)
 
 
 def is_function(spec: object) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from ...cases.forms import FORMS
 from ...cases.problem import Weights
-from . import behaviour, formula, layout, lengths, training
+from . import around, behaviour, formula, layout, lengths, training
 from .edits import Edit
 from .switches import CANONICAL, Allowance, Conventions, Switches, SwitchValue
 
@@ -15,6 +15,7 @@ GROUPS = {
     "lengths": lengths.CONVENTIONS,
     "behaviour": behaviour.CONVENTIONS,
     "trained models": behaviour.OF_TRAINED_MODELS,
+    "around the model": around.CONVENTIONS,
     "training": training.CONVENTIONS,
 }
 CAUSES = {convention.id: convention for group in GROUPS.values() for convention in group}

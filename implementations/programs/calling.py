@@ -10,6 +10,7 @@ import numpy as np
 from ...cases.dtypes import DTYPES, Array
 from ...cases.models.inputs import Axes
 from ...cases.models.problem import ModelProblem
+from .departure import Departures
 from .precision import Shake
 from .trees import Containers, Inputs, Path, built
 
@@ -29,9 +30,21 @@ Experiment: TypeAlias = Literal[
     "earlier-steps",
 ]
 Verb: TypeAlias = Literal[
-    "run", "call", "tap", "work", "describe", "weights", "layers", "recurrent-weights", "weighted-layers", "step-forms"
+    "run",
+    "call",
+    "tap",
+    "work",
+    "describe",
+    "weights",
+    "layers",
+    "recurrent-weights",
+    "weighted-layers",
+    "step-forms",
+    "sites",
+    "suspects",
 ]
 FURTHER = "further outputs"  # the label of those that the example did not have, such as the later steps of a list
+CARRIED = "next state: "  # before the name of an input, as the label of the state that a stream has come to
 _keys = itertools.count()
 
 
@@ -125,6 +138,8 @@ class Variant:
     rounded: frozenset[str] = frozenset()  # the weights that are rounded to it
     softened: bool = False  # all its weights are much smaller, so that no gate is shut
     planted: Planted | None = None
+    departures: Departures = ()  # what another implementation is taken to do otherwise
+    only_weights: bool = False  # those are planted by other weights, and not through a stand-in
     unsaturated: bool = False
     wide: bool = False  # in float64
 
@@ -141,6 +156,8 @@ class Calling:
     frame: int = 0  # elements of the time axis in one call, or 0 for all
     first_frame: int = 0  # if it has another size
     forgets: bool = False  # each call starts afresh
+    # For a part of a long stream: the state that it starts from, by input. Its last state is then returned too.
+    carried: Mapping[str, Array] | None = None
     experiment: Experiment = "plain"
     copies: int = 0  # of a row that runs alone, or 0 for as many as the batch has
     variant: Variant = Variant()
@@ -177,5 +194,7 @@ class Request:
     gradients: bool = False
     picks: tuple[Pick, ...] = ()
     shake: Shake | None = None
+    suspects: tuple[Departures, ...] = ()  # each is planted in turn
+    in_rows: bool = False  # they may share a call
     step: str = ""  # the method that the user has named for one step
     weights: str = ""  # a file of other weights for the program, which a worker still finds after a restart

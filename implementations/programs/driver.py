@@ -14,6 +14,7 @@ from ..adapter import Misbehaved
 from ..layers.tensors import Found
 from .calling import Calling, Planted, Request, Variant
 from .chance import seeded
+from .departing import Departing
 from .experiments import carried_out
 from .planting import changed, recurrent_weights
 from .precision import Shake
@@ -31,6 +32,7 @@ class Driver:
         self.program, self.description = program, program.describe()
         self._most_twins = max(2, _TWIN_BYTES // max(self.description.weight_bytes, 1))
         self._versions: dict[tuple[Variant, Shake | None], Program] = {}
+        self._departing: dict[tuple[Program, bool], Departing] = {}
         self._settled = False
         self._with_weights: dict[str, Driver] = {}  # the latest, by its file
 
@@ -46,7 +48,7 @@ class Driver:
             self._settled, self._versions = True, {}
         if request.weights:
             return self._holding(request.weights).run(replace(request, weights=""))
-        program = self._version(calling.variant, request.shake)
+        program = self._version(replace(calling.variant, departures=(), only_weights=False), request.shake)
         match request.verb:
             case "describe":
                 return program.describe(), program.about()
@@ -73,11 +75,23 @@ class Driver:
                 return program.weighted_layers(calling.fed(pieces(problem, calling)[0].values))
         if request.verb == "tap":
             return _taps(program, problem, calling)
+        if request.verb == "sites":
+            return self._departing_from(program, calling).sites(problem, calling)
+        if request.verb == "suspects":
+            return self._departing_from(program, calling).run_each(problem, calling, request.suspects, request.in_rows)
         if request.shake and request.shake.inputs:
             problem = _shaken(problem, request.shake)
         if request.gradients:
             return _with_gradients(program, problem, request)
+        if calling.variant.departures:
+            return self._departing_from(program, calling).run(problem, calling, calling.variant.departures)
         return carried_out(program, problem, calling)
+
+    def _departing_from(self, program: Program, calling: Calling) -> Departing:
+        key = program, calling.variant.only_weights
+        if key not in self._departing:
+            self._departing[key] = Departing(*key)
+        return self._departing[key]
 
     def _holding(self, path: str) -> "Driver":
         if path not in self._with_weights:
@@ -92,6 +106,7 @@ class Driver:
         if (variant, shake) not in self._versions:
             if len(self._versions) > 2 * self._most_twins:
                 self._versions.clear()
+                self._departing.clear()
             self._versions[variant, shake] = self._made(variant, shake)
         return self._versions[variant, shake]
 

@@ -10,6 +10,7 @@ from ...cases.errors import UsageError
 from ...cases.problem import Outputs
 from ..layers.tensors import Found
 from ..weights.record import WeightedLayer
+from .stand_in import StandIn
 from .trees import Inputs, Path
 
 # An "operator" is named by the line of the user's code that called it.
@@ -35,6 +36,7 @@ class TensorSpec:
     repeats: bool = False  # it is all that code with `*args` says of its inputs, which may be several
     known_as: str = ""  # in the data, or on the other side
     bounds: tuple[float, float] | None = None  # the values that it can hold, if it is quantised
+    quantised: tuple[float, int] | None = None  # of an output: the scale and the zero point of its integers
     path: Path = ()  # if it is a leaf of an argument that is a tree: the argument, and the keys inside it
 
 
@@ -112,6 +114,10 @@ class Program:
     def weighted_layers(self, inputs: Inputs) -> tuple[WeightedLayer, ...]:
         """The layers that hold its `weights`, in the order in which this call uses them; if it can tell."""
         return ()
+
+    def with_stand_in(self, stand_in: StandIn) -> "Program | None":
+        """The same program, in which the stand-in computes the recurrent layers. It only has to `run`."""
+        return None
 
     def widened(self) -> "Program | None":
         """The same program with every float32 operation in float64, casts and constants too."""

@@ -9,7 +9,7 @@ from ...cases.dtypes import Array
 from ...cases.models.problem import ModelProblem
 from ...cases.problem import Outputs
 from ..adapter import Misbehaved
-from .calling import FURTHER, Calling
+from .calling import CARRIED, FURTHER, Calling
 from .chance import seeded
 from .program import Program, Tap
 from .stepping import Stepper
@@ -24,7 +24,7 @@ def streamed(program: Program, problem: ModelProblem, calling: Calling, taps: li
 
 def _streamed(program: Program, problem: ModelProblem, calling: Calling, taps: list[Tap] | None) -> Outputs:
     stepper = Stepper(program, problem, calling) if calling.form else program
-    state: Outputs = {}
+    state: Outputs = dict(calling.carried or {})
     parts: dict[str, list[Array]] = {}
     for piece in pieces(problem, calling):
         with program.fresh() if calling.forgets else contextlib.nullcontext():
@@ -37,7 +37,10 @@ def _streamed(program: Program, problem: ModelProblem, calling: Calling, taps: l
             if label in last:
                 parts.pop(label, None)
             parts.setdefault(label, []).append(array)
-    return {label: _joined(arrays) for label, arrays in parts.items()}
+    joined = {label: _joined(arrays) for label, arrays in parts.items()}
+    if calling.carried is not None:
+        joined |= {CARRIED + name: array for name, array in state.items()}
+    return joined
 
 
 def read(outputs: Outputs, calling: Calling) -> Outputs:

@@ -18,11 +18,12 @@ class Activation:
     kink: Callable[[Array], Array] | None = None  # signed distance to the nearest point without a slope
     exact: bool = False  # involves no rounding
     rough: bool = False  # its error grows with its value
+    name: str = ""  # of one that may be approximated
 
     def __call__(self, a: Array, rounding: Exact) -> Array:
         if (kink := self.kink) is not None:
             rounding.kink(lambda: kink(a))
-        value = self.value(a)
+        value = rounding.activated(self.name, a, self.value(a))
         if self.rough:
             return rounding.summed(value, lambda: 1 + np.abs(value[0]))
         return value if self.exact else rounding.absolute(value)
@@ -43,9 +44,9 @@ def hard_sigmoid(slope: float) -> Activation:
 
 
 ACTIVATIONS = {
-    "sigmoid": Activation(lambda a: 1 / (1 + np.exp(-a)), lambda _, v: v * (1 - v)),
+    "sigmoid": Activation(lambda a: 1 / (1 + np.exp(-a)), lambda _, v: v * (1 - v), name="sigmoid"),
     # TensorFlow and XLA compute tanh as a ratio of polynomials, which is up to 8 roundoffs off near ±1.
-    "tanh": Activation(np.tanh, lambda _, v: 1 - v * v, rough=True),
+    "tanh": Activation(np.tanh, lambda _, v: 1 - v * v, rough=True, name="tanh"),
     "relu": Activation(lambda a: np.maximum(a, 0), lambda a, _: a > 0, lambda a: a, True),
     "identity": Activation(lambda a: a, lambda a, _: np.ones_like(a), exact=True),
     "softsign": Activation(lambda a: a / (1 + np.abs(a)), lambda _, v: (1 - np.abs(v)) ** 2),

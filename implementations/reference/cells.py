@@ -111,10 +111,10 @@ class Lstm(Cell):
 class Gru(Cell):
     def __init__(self, cell: str, weights: Weights, conventions: Conventions, rounding: Exact) -> None:
         super().__init__(cell, weights, conventions, rounding)
-        split = 2 * weights.w_hh.shape[1]
+        split = 2 * weights.w_hh.shape[-1]
         bias = np.zeros(len(weights.w_hh)) if weights.b_hh is None else weights.b_hh
-        self.recurrent = Linear(weights.w_hh[:split], bias[:split], rounding)
-        self.recurrent_n = Linear(weights.w_hh[split:], bias[split:], rounding)
+        self.recurrent = Linear(weights.w_hh[..., :split, :], bias[..., :split], rounding)
+        self.recurrent_n = Linear(weights.w_hh[..., split:, :], bias[..., split:], rounding)
 
     def step(self, wx: Array, state: State) -> tuple[Array, State, Back]:
         (h,), rounding, before = state, self.rounding, self.conventions.reset_before

@@ -23,7 +23,10 @@ def _size(magnitudes: Array, total: Array, terms: int) -> Array:
 
 
 class Linear:
-    """`v @ matrix.T + bias` on [runs, …, columns]."""
+    """`v @ matrix.T + bias` on [runs, …, columns].
+
+    For a forward pass without noise, the matrix and the bias may have a leading axis of runs too.
+    """
 
     def __init__(self, matrix: Array, bias: Array | None, rounding: Exact) -> None:
         # The time for a large matrix is mostly that of reading it from memory, once for each step.
@@ -43,6 +46,9 @@ class Linear:
         return [column / (column.sum() or 1.0), row]
 
     def __call__(self, v: Array) -> Array:
+        if self._matrix.ndim == 3:
+            each = v.reshape(len(v), -1, v.shape[-1]) @ self._matrix.swapaxes(1, 2) + self._bias[:, None]
+            return np.asarray(each.reshape(*v.shape[:-1], -1))
         product = _dot(v, self._matrix.T)
         product += self._bias
 

@@ -26,6 +26,10 @@ class Exact:
         """A sigmoid: fast kernels are not relatively accurate near zero."""
         return value
 
+    def activated(self, name: str, a: Array, value: Array) -> Array:
+        """The value of the activation with that name at `a`, which a side may only approximate."""
+        return value
+
     def summed(self, value: Array, size: Callable[[], Array]) -> Array:
         """A sum, given the sum of its terms' magnitudes in run 0. It may be changed in place."""
         return value

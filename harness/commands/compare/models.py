@@ -51,7 +51,7 @@ def _bound_at(
     except UsageError:
         if data_must_fit:
             raise
-        return bind(at, replace(settings, data=None, bind=(), state=()), pair)
+        return bind(at, replace(settings, data=None, bind=(), state=(), hop=None, frame=None), pair)
 
 
 def _best_pair(sides: Sequence[Side], settings: Settings) -> tuple[str, str]:

@@ -129,6 +129,7 @@ def whole_replay_line(sides: Sequence[Side], settings: Settings) -> Callable[[Ca
     if isinstance(data, list) and len(data) == 1:
         data = data[0]
     more = {"data": None if settings.data is None else data, "state": list(settings.state), "step": settings.step}
+    more |= {"hop": settings.hop, "frame": settings.frame}
     return replay_line(sides, settings, len(sides) == 1, layout=settings.layout, **more)
 
 

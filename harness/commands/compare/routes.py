@@ -66,7 +66,18 @@ def _for_whole(settings: Settings) -> Settings:
 
 def _for_layers(settings: Settings) -> Settings:
     pins = {name: size for name, size in settings.pins.items() if name in _OF_LAYERS}
-    return replace(settings, scope="layers", pins=pins, layout=None, data=None, inputs=None, bind=(), state=())
+    return replace(
+        settings,
+        scope="layers",
+        pins=pins,
+        layout=None,
+        data=None,
+        inputs=None,
+        bind=(),
+        state=(),
+        hop=None,
+        frame=None,
+    )
 
 
 def _between_programs(pair: Sequence[Opened], settings: Settings, opened: ExitStack) -> Plan:

@@ -14,7 +14,7 @@ from ...examining.so_far import SoFar
 from ...judging.ledger import question
 from ...judging.verdict import summarise, with_open_row
 from ...opening.detection import is_model
-from ...opening.naming import is_function
+from ...opening.naming import is_function, is_printed
 from ...opening.side import Side
 from ...settings import DEFAULT_CASES, Settings
 from .cells import plan_implementations
@@ -31,6 +31,10 @@ def run_comparison(
     try:
         with ExitStack() as opened:
             progress("reading", 0, 0)
+            if is_printed(a) or is_printed(b):
+                from .printed import compare_with_printed
+
+                return compare_with_printed(a, b, settings, opened, progress)
             if settings.weights:
                 from .carrying import with_weights_of_a
 

@@ -16,6 +16,7 @@ from ...running.trial import Diagnosis, Trace
 from ..confirming import fresh
 from . import chunks, flips, precision, weights, wiring
 from .location import trace
+from .planted import Planting, casts_its_input
 from .suspect import Suspect
 
 Suspects = Callable[[ModelTrial, Tally], Iterator[Suspect]]
@@ -23,7 +24,7 @@ _CONFIRMING = 30
 _DATA_CASES = 2
 
 
-def _search(transposed: Callable[[], list[ModelTrial]]) -> tuple[Suspects, ...]:
+def _search(transposed: Callable[[], list[ModelTrial]], planting: Planting) -> tuple[Suspects, ...]:
     return (
         wiring.backward,
         wiring.randomness,
@@ -40,6 +41,7 @@ def _search(transposed: Callable[[], list[ModelTrial]]) -> tuple[Suspects, ...]:
         wiring.state,
         flips.not_flipped_back,
         precision.unstable,
+        planting.lost_state,
         chunks.boundary,
         wiring.size,
     )
@@ -61,7 +63,8 @@ def explain_models(transposed: Callable[[], list[ModelTrial]], tally: Tally, cas
     def confirmed(suspects: list[Suspect]) -> int:
         return _confirmed(_granting(trial, suspects), cases, len(failed) + len(on_data))
 
-    for suspects in _search(transposed):
+    planting = Planting()
+    for suspects in _search(transposed, planting):
         so_far = _granting(trial, found)
         for suspect in suspects(so_far.forward() if forward else so_far, tally):
             agreed = confirmed([*found, suspect])
@@ -70,19 +73,28 @@ def explain_models(transposed: Callable[[], list[ModelTrial]], tally: Tally, cas
                 break
         if agreed:
             break
+    if forward and not agreed:
+        for together in planting.suspects(_granting(trial, found), tally):
+            if agreed := confirmed([*found, *together]):
+                found += together
+                break
+        else:
+            found += casts_its_input(trial, tally)
     for suspect in found[:-1] if agreed else ():
         others = [other for other in found if other is not suspect]
         if not suspect.shown and confirmed(others):
             found = others
 
+    fitted = found if agreed else [*found, *planting.if_allowed]
+
     def accept(_: ModelTrial, causes: list[Cause]) -> ModelTrial:
-        return _granting(trial, [suspect for suspect in found if suspect.cause in causes])
+        return _granting(trial, [suspect for suspect in fitted if suspect.cause in causes])
 
     standing = [suspect for suspect in found if agreed or suspect.shown]
     return Diagnosis(
         [suspect.cause for suspect in standing],
         agreed,
-        fitted=[suspect.cause for suspect in found],
+        fitted=[suspect.cause for suspect in fitted],
         accept=accept,
         trace=functools.partial(_traced, trial, standing),
     )

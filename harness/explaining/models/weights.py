@@ -39,6 +39,11 @@ class WeightFindings:
     matched: int  # tensors of A that have their values in B
     unpaired: int  # tensors of A, other than trivial constants, that have no counterpart
 
+    @property
+    def are_equal(self) -> bool:
+        """Whether every tensor has its values in B. Only then can the weights vouch for what no output shows."""
+        return bool(self.matched) and not (self.unpaired or self.causes)
+
 
 def compare_weights(trial: ModelTrial) -> WeightFindings | None:
     """Find the tensors that differ, even if no output shows it. The result is None if a side offers no weights.

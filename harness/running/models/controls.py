@@ -5,12 +5,12 @@
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ....cases.case import EVERY_ID, MODEL, Case
 from ....cases.thresholds import CLOSE_CALL, PLANTED, PLANTED_IF_COARSE
-from ....implementations.programs.calling import Planted, Request
+from ....implementations.programs.calling import Calling, Planted, Request
 from ....implementations.programs.planting import RecurrentWeights
 from ....reports.result import PlantedIn, Resolution, Row
 from ....reports.words import PLANTED_IN, counted, output, percent
@@ -64,23 +64,27 @@ def _planted_faults(trial: ModelTrial, agreeing: Sequence[Case], sight: Sight, w
     if not sight.sees_anything:
         reason = f"No output varied by more than rounding, so a fault could not have shown. {_GIVE_DATA}"
         return Changed([question(reason, CHANGED)])
-    recurrence = _in_the_recurrence(trial.forward(), _telling(agreeing))
-    return replace(recurrence, rows=[*recurrence.rows, *_blind_columns(sight, weights_match, trial.judged.precision)])
+    recurrence = in_the_recurrence(trial.forward(), _telling(agreeing))
+    return replace(recurrence, rows=[*recurrence.rows, *blind_columns(sight, weights_match, trial.judged.precision)])
 
 
 def further_cases(trial: ModelTrial, control: Changed, agreeing: Sequence[Case], seed: int) -> list[Case]:
     """What a run tries if it is blind, or has seen no recurrence: that may lie along an axis that was never long."""
     cases = []
     if control.is_blind or (control.resolution and control.resolution.planted_in == "columns"):
-        tried = {(case.along, case.extent) for case in agreeing}
-        cases += [case for case in trial.far if (case.along, case.extent) not in tried]
+        tried = set(map(_sizes, agreeing))
+        cases += [case for case in trial.far if _sizes(trial.adapted(case)) not in tried]
     for regime in ("typical", "saturated", "tiny", "spiky") if control.is_blind else ():
         for steps, batch in ((2, 1024), (12, 256), (65, 32)):
             cases.append(trial.space.fit(Case(MODEL, steps, batch, regime=regime, seed=seed, resized=batch == 256)))
     return cases
 
 
-def _blind_columns(sight: Sight, weights_match: bool, precision: str) -> Iterator[Row]:
+def _sizes(case: Case) -> tuple[int, ...]:
+    return case.steps, case.batch, case.along, case.extent
+
+
+def blind_columns(sight: Sight, weights_match: bool, precision: str, advice: str = _GIVE_DATA) -> Iterator[Row]:
     for name, columns in sight.blind_outputs.items():
         blind = f"{counted(columns.blind, 'column')} of the {len(columns.seen):,} in {output(name)}"
         reason = f"{blind} never moved by more than rounding could move them"
@@ -89,7 +93,7 @@ def _blind_columns(sight: Sight, weights_match: bool, precision: str) -> Iterato
         elif precision and columns.seen.any():
             yield Row(check=CHANGED, status="excused", reason=f"{reason} in {precision}, so they are unchecked")
         else:
-            yield question(f"{reason}, so a fault there could not have shown. {_GIVE_DATA}", CHANGED)
+            yield question(f"{reason}, so a fault there could not have shown. {advice}", CHANGED)
 
 
 def _telling(agreeing: Sequence[Case]) -> list[Case]:
@@ -107,31 +111,40 @@ def _telling(agreeing: Sequence[Case]) -> list[Case]:
     return list(dict.fromkeys([*chosen, *along_axes.values()]))
 
 
-def _in_the_recurrence(trial: ModelTrial, cases: list[Case]) -> Changed:
-    side, weights = _with_recurrent_weights(trial)
-    planter = _Planter(trial, side, weights.of_state, cases)
-    planters: dict[PlantedIn, _Planter] = {"recurrent weights" if weights.of_state else "earlier steps": planter}
+def in_the_recurrence(
+    trial: ModelTrial,
+    cases: list[Case],
+    sides: Sequence[int] = (0, 1),
+    judged: Callable[[Calling, Case], Outcome] | None = None,
+    advice: str = _GIVE_DATA,
+) -> Changed:
+    """Plant faults in one of those sides. `judged` holds a changed call against a file, if the other side is one."""
+    side, weights = _with_recurrent_weights(trial, sides)
+    planter = _Planter(trial, side, weights.of_state, cases, judged)
+    first: PlantedIn = "recurrent weights" if weights.of_state else "earlier steps"
+    planters = {first: planter}
     if weights.of_state and trial.judged.precision:
         # A narrow type may hide a weak recurrence altogether. Its layers are then compared beneath the rounding.
         planters["recurrent layers"] = replace(planter, weights=weights.of_state | weights.of_input)
     for planted_in, chosen in planters.items():
-        what = PLANTED_IN[planted_in]
         if share := chosen.smallest_seen():
-            row = Row(check=CHANGED, status="agreed", reason=f"a change of {percent(share)} in {what} was seen")
+            reason = f"a change of {percent(share)} in {PLANTED_IN[planted_in]} was seen"
+            row = Row(check=CHANGED, status="agreed", reason=reason)
             return Changed([row], Resolution(planted_in=planted_in, share=share))
     if planter.has_any_effect() or (weights.of_state and _is_hidden(planter, weights)):
-        change = f"A change of {percent(planter.shares[-1])} in {what} of {trial.sides[side].label}"
-        return Changed([question(f"{change} would not have been seen in any case. {_GIVE_DATA}", CHANGED)])
-    row = Row(check=CHANGED, status="agreed", reason=f"no output depends on {what}, and each varying column was seen")
-    return Changed([row], Resolution(planted_in="columns"))
+        widest = PLANTED_IN[list(planters)[-1]]
+        change = f"A change of {percent(planter.shares[-1])} in {widest} of {trial.sides[side].label}"
+        return Changed([question(f"{change} would not have been seen in any case. {advice}", CHANGED)])
+    reason = f"no output depends on {PLANTED_IN[first]}, and each varying column was seen"
+    return Changed([Row(check=CHANGED, status="agreed", reason=reason)], Resolution(planted_in="columns"))
 
 
-def _with_recurrent_weights(trial: ModelTrial) -> tuple[int, RecurrentWeights]:
+def _with_recurrent_weights(trial: ModelTrial, among: Sequence[int]) -> tuple[int, RecurrentWeights]:
     """A, unless only B shows its recurrent weights. A narrow side is the last choice.
 
     Where noise is allowed, the envelope comes from the noisy side, so the fault is planted there.
     """
-    sides = sorted((0, 1), key=lambda side: bool(trial.precision_of(side)))
+    sides = sorted(among, key=lambda side: bool(trial.precision_of(side)))
     if trial.judged.noisy is not None:
         sides = [trial.judged.noisy]
     for side in sides:
@@ -160,6 +173,7 @@ class _Planter:
     side: int
     weights: frozenset[str]  # those that are changed; without any, it is the earlier steps of the input
     cases: list[Case]
+    judged: Callable[[Calling, Case], Outcome] | None = None
 
     @property
     def shares(self) -> list[float]:
@@ -208,6 +222,8 @@ class _Planter:
         changed = replace(calling, variant=replace(calling.variant, planted=Planted(share, self.weights)))
         if not self.weights:
             changed = replace(changed, experiment="earlier-steps")
+        if self.judged:
+            return self.judged(changed, case)
         noisy = None if trial.judged.noisy is None else 0
         pair = replace(trial, sides=(trial.sides[self.side],) * 2, callings=(calling, changed), whose=None)
         return run_model(pair.judging(noisy=noisy, misordered={}, same_weights=True), case)

@@ -1,0 +1,166 @@
+"""The causes of a gap where one side cannot be called again, so that no fresh case can confirm them."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ....cases.dtypes import Array
+from ....cases.thresholds import STAND_IN_GAP
+from ....implementations.programs.calling import Request
+from ....implementations.programs.departure import Departures
+from ....implementations.programs.precision import half_type_of
+from ...judging.outcome import Outcome
+from ...running.models.properties import EXPERIMENTS
+from ...running.models.recorded import Piece, judged_piece
+from ...running.models.trial import ModelTrial
+from ..outputs.bench import Bench
+from ..outputs.search import Search
+from .planted import fine_approximation, suspects_for
+from .suspect import Suspect, cause_of
+
+_CONFIRMING_STEPS = 8192  # past the first wrong one; the reference takes about a second for them
+_MOST_CONFIRMED = 8
+_DRAWN = (("typical", 48), ("saturated", 48), ("typical", 512))
+
+
+@dataclass(frozen=True)
+class Findings:
+    suspects: list[Suspect] = field(default_factory=list)  # with which the outputs agree
+    rivals: list[list[Suspect]] = field(default_factory=list)  # that fit as well, and are not the same in effect
+    deciding: Array | None = None  # a main input on which those differ
+    if_allowed: list[Suspect] = field(default_factory=list)  # what nothing has shown, and the user may know to be so
+    ran_out_of_time: bool = False
+
+
+def granting(trial: ModelTrial, suspects: Sequence[Suspect]) -> ModelTrial:
+    return functools.reduce(lambda granted, suspect: suspect.granted(granted), suspects, trial)
+
+
+def explain_recorded(trial: ModelTrial, side: int, failed: Sequence[tuple[Piece, Outcome]]) -> Findings:
+    """Suspects are planted in `side`. They are found on the longest of the failed pieces, and must fit them all."""
+    piece, outcome = max(
+        failed, key=lambda pair: (not pair[0].start, min(pair[0].problem.steps, 64), pair[0].case.batch)
+    )
+    pieces = [_cut(*pair) for pair in failed]
+    narrow = list(_narrow_types(trial, side, outcome))
+    for suspect in narrow:
+        if suspect.declared and _fits(granting(trial, [suspect]), pieces):
+            return Findings([suspect])
+    if piece.printed:
+        unknown = {name: np.ma.getmaskarray(array) for name, array in piece.printed.outputs.items()}
+        wanted = {name: np.ma.MaskedArray(outcome.wanted[name], mask) for name, mask in unknown.items()}
+        outcome = replace(outcome, wanted=wanted)
+    bench = Bench(
+        trial.calling(side, carried=piece.carried), side, outcome, piece.printed.steps if piece.printed else {}
+    )
+    if bench.wanted:
+        bench.find_sites()
+    search = Search(bench)
+    fitting = [
+        departures
+        for departures in _unlike(bench, search.explanations())[:_MOST_CONFIRMED]
+        if _fits(granting(trial, suspects_for(bench, departures)), pieces)
+    ]
+    if not fitting:
+        can_approximate = (bench.sites.layers and not bench.sites.only_weights) or bench.sites.has_activations
+        if_allowed = [*narrow, *([fine_approximation(trial, side)] if can_approximate else [])]
+        return Findings(if_allowed=if_allowed, ran_out_of_time=search.ran_out_of_time)
+    first, *rivals = [suspects_for(bench, departures) for departures in fitting]
+    return Findings(first, rivals, _deciding(bench, fitting) if rivals else None)
+
+
+def _narrow_types(trial: ModelTrial, side: int, outcome: Outcome) -> Iterator[Suspect]:
+    """The type that a side declares, or that its outputs show. Any other has to be allowed before it is tried."""
+    hidden = 1 - side
+    declared = {trial.precision_of(index): index for index in (0, 1)}
+    outputs = (outcome.got, outcome.wanted)
+    shown = [half_type_of(each[outcome.differing[0]]) for each in outputs]
+    declared |= {} if shown[side] else {shown[hidden]: hidden}
+    for precision in dict.fromkeys((*declared, "float16", "int8")):
+        if precision and precision != trial.judged.precision:
+            summary = f"differs by as much as {precision} rounds"
+            cause = cause_of(
+                trial, declared.get(precision, hidden), "reduced-precision", value=precision, summary=summary
+            )
+            granted = functools.partial(ModelTrial.judging, precision=precision, gradients=False)
+            yield Suspect(cause, granted, declared=precision in declared)
+
+
+def _cut(piece: Piece, outcome: Outcome) -> Piece:
+    """Without the outputs that A gave as it is; and without the steps that lie far past the first wrong one."""
+    piece = replace(piece, own_outputs={})
+    printed, steps = piece.printed, piece.problem.steps
+    if printed is None or any(len(array) != steps for array in printed.outputs.values()):
+        return piece
+    kept = first_wrong(outcome)[1] + _CONFIRMING_STEPS
+    if steps <= 2 * kept:
+        return piece
+    # The last steps are run and not compared, since later ones might have changed them.
+    outputs = {name: array[: 2 * kept].copy() for name, array in printed.outputs.items()}
+    for array in outputs.values():
+        array[kept:] = np.ma.masked
+    printed = replace(printed, outputs=outputs, steps={name: step[: 2 * kept] for name, step in printed.steps.items()})
+    return replace(piece, problem=piece.problem.part(np.arange(2 * kept)), printed=printed)
+
+
+def first_wrong(outcome: Outcome) -> tuple[str, int, int]:
+    """The output, the step and the row at which a gap begins. Of two outputs, the one that has steps is taken."""
+    name = max(outcome.differing, key=lambda name: (type(name) is str, len(outcome.got[name])))
+    is_wrong = outcome.is_wrong(name).any(axis=-1)
+    step = int(is_wrong.any(axis=1).argmax())
+    return name, step, int(is_wrong[step].argmax())
+
+
+def _fits(trial: ModelTrial, pieces: Sequence[Piece]) -> bool:
+    statuses = set()
+    for piece in pieces:
+        statuses.add(judged_piece(trial, piece).status)
+        if statuses & {"differed", "faulted"}:
+            return False
+    return "agreed" in statuses
+
+
+def _on_drawn(bench: Bench, departures: Departures) -> Iterator[tuple[Array, Array]]:
+    """Some inputs that the other side was never given, each with the outputs of the suspect."""
+    trial = bench.trial
+    calling = replace(bench.calling, carried=None, variant=replace(bench.calling.variant, departures=departures))
+    for regime, steps in _DRAWN:
+        problem = trial.recipe.build(
+            trial.adapted(trial.space.fit(EXPERIMENTS[0], regime=regime, steps=steps, batch=1))
+        )
+        outputs = trial.sides[bench.side].run(Request("run", calling, problem)).outputs.values()
+        yield (
+            problem.values[problem.inputs[0].name],
+            np.concatenate([[0.0], *(np.ma.filled(a, 0).ravel() for a in outputs)]),
+        )
+
+
+def _are_alike(first: Array, second: Array) -> bool:
+    return first.shape == second.shape and np.allclose(first, second, 0, STAND_IN_GAP * np.abs(first).max(), True)
+
+
+def _unlike(bench: Bench, explanations: list[Departures]) -> list[Departures]:
+    """The first of those that name the same causes in the same places, or that are the same in effect."""
+    named: dict[frozenset[object], Departures] = {}
+    for departures in explanations:
+        named.setdefault(frozenset((each.cause, each.layer, each.direction) for each in departures), departures)
+    if len(named) < 2:
+        return list(named.values())
+    kept: dict[Departures, list[Array]] = {}
+    for departures in named.values():
+        outputs = [values for _, values in itertools.islice(_on_drawn(bench, departures), 2)]
+        if not any(all(map(_are_alike, outputs, other)) for other in kept.values()):
+            kept[departures] = outputs
+    return list(kept)
+
+
+def _deciding(bench: Bench, fitting: list[Departures]) -> Array:
+    """Of the drawn inputs, the first on which the most suspects differ from each other."""
+    inputs, counts = [], []
+    for results in zip(*(_on_drawn(bench, departures) for departures in fitting)):
+        inputs.append(results[0][0])
+        counts.append(sum(not _are_alike(a, b) for (_, a), (_, b) in itertools.combinations(results, 2)))
+    return inputs[int(np.argmax(counts))]

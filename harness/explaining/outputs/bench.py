@@ -1,0 +1,169 @@
+"""Runs suspects on a part of one problem, and measures how far each is from the other side's outputs."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ....cases.dtypes import Array
+from ....cases.models.problem import ModelProblem
+from ....cases.problem import Gradient, Outputs
+from ....cases.thresholds import SEARCH_MARGIN, THRESHOLD
+from ....implementations.programs.calling import Request
+from ....implementations.programs.departure import Departures, Sites
+from ...judging.models.columns import column_sizes
+from ...judging.outcome import Outcome
+from ...running.models.trial import ModelTrial
+
+_MOST_COLUMNS = 32  # of each output; those with the largest gaps are kept
+_MOST_ROWS = 64
+_VALUES_AT_ONCE = 4_000_000  # in one reply
+_MOST_AT_ONCE = 1024  # suspects
+_LOOKING_AHEAD = 16  # at least so many further steps are run where later steps change earlier outputs
+
+
+@dataclass(frozen=True)
+class Window:
+    """The first steps of some rows. Its arrays have an entry for each value that the other side gave there."""
+
+    problem: ModelProblem
+    places: dict[str, tuple[Array, Array, Array]]  # of those values in each output: steps, rows and columns
+    wanted: Array
+    margins: Array
+    printed: Array  # the part of each margin that comes from printing the value
+    steps: Array  # of the input
+    is_exact: bool  # if not, the steps that were cut off would have changed the outputs a little
+
+    def gaps(self, values: Array) -> Array:
+        """In margins, so that a value fits if its gap is at most 1. It is 0 where a suspect says nothing."""
+        return np.asarray(np.nan_to_num(np.abs(values - self.wanted) / self.margins, nan=0.0, posinf=1e15))
+
+    def scores(self, values: Array) -> Array:
+        """For each suspect. Less is better, and a value that is just right counts for much, above all an early one."""
+        weights = ~np.isnan(values) / (4 + self.steps - self.steps.min(initial=0))
+        total = (np.log1p(self.gaps(values)) * weights).sum(axis=-1)
+        return np.where(weights.any(axis=-1), total / np.maximum(weights.sum(axis=-1), 1e-30), np.inf)
+
+    def onsets(self, values: Array) -> Array:
+        """For each suspect, the first step that it gets wrong; or infinity."""
+        return np.asarray(np.where(self.gaps(values) > 1, self.steps, np.inf).min(axis=-1, initial=np.inf))
+
+
+class Bench:
+    def __init__(self, trial: ModelTrial, side: int, outcome: Outcome, printed: Outputs | None = None) -> None:
+        """Suspects are planted in that side. `outcome` is a case on which the two differ.
+
+        `printed` has the last digit's step for each value of the other side, if those come from a file.
+        """
+        assert isinstance(outcome.problem, ModelProblem) and outcome.expectation is not None
+        self.trial, self.side, self.problem = trial, side, outcome.problem
+        self.calling, self.sites = trial.callings_for(outcome.case)[side], Sites()
+        self.work = 0  # suspects that have run
+        planted, other = (outcome.got, outcome.wanted)[:: -1 if side else 1]
+        rows = len(self.problem.lengths)
+        names = [name for name in outcome.gaps if not isinstance(name, Gradient) and other[name].shape[1] == rows]
+        self.as_it_is = {name: planted[name] for name in names}
+        self.wanted = {name: np.ma.filled(other[name].astype(np.float64), np.nan) for name in names}
+        self._margins: Outputs = {}
+        self._printed = {name: np.broadcast_to((printed or {}).get(name, 0.0), other[name].shape) for name in names}
+        self._columns: Outputs = {}
+        first_gaps = np.full(rows, np.inf)
+        for name, wanted in self.wanted.items():
+            margin = THRESHOLD * outcome.expectation.envelopes[name] + SEARCH_MARGIN * column_sizes(wanted)
+            self._margins[name] = np.broadcast_to(margin, wanted.shape)
+            gaps = np.nan_to_num(np.abs(wanted - planted[name]) / margin)
+            self._columns[name] = np.sort(np.argsort(-gaps.max(axis=(0, 1), initial=0), kind="stable")[:_MOST_COLUMNS])
+            is_wrong = (gaps > 1).any(axis=-1)
+            first_gaps = np.fmin(first_gaps, np.where(is_wrong.any(axis=0), is_wrong.argmax(axis=0), np.inf))
+        self._rows = np.argsort(first_gaps, kind="stable")[:_MOST_ROWS]
+        self._windows: dict[tuple[int, int], Window] = {}
+
+    def find_sites(self) -> None:
+        """Through a stand-in if there can be one, and else through the weights."""
+        problem = self.window(8, 16).problem
+        for only_weights in (False, True):
+            calling = replace(self.calling, variant=replace(self.calling.variant, only_weights=only_weights))
+            found = self.trial.sides[self.side].run(Request("sites", calling, problem)).found
+            if isinstance(found, Sites) and (found.layers or (found.has_activations and not self.sites.layers)):
+                self.calling, self.sites = calling, found
+            if self.sites.layers:
+                return
+
+    def window(self, steps: float, values: int) -> Window:
+        """With at least so many steps, and with enough rows for so many values, as far as the problem has them."""
+        frame = self.trial.recipe.frame
+        kept = int(min(steps, self.problem.steps)) if self._timed else self.problem.steps
+        run = kept if self._is_causal else kept + max(_LOOKING_AHEAD, min(kept, 64))
+        run = min(self.trial.limits.size("steps", math.ceil(run / frame)) * frame, self.problem.steps)
+        if "steps" in self.trial.space.pins or (run == self.problem.steps and not self._is_causal):
+            run = kept = self.problem.steps
+        in_a_row = sum(self._kept(name, kept, run) * len(columns) for name, columns in self._columns.items())
+        rows = min(math.ceil(values / max(in_a_row, 1)), len(self._rows))
+        if (kept, rows) not in self._windows:
+            self._windows[kept, rows] = self._window(kept, run, rows)
+        return self._windows[kept, rows]
+
+    def _window(self, kept: int, run: int, count: int) -> Window:
+        rows = self._rows[:count]
+        size = self.trial.space.pins.get("batch") or self.trial.limits.size("batch", count)
+        problem = self.problem.part(np.arange(run) if run < self.problem.steps else None, np.resize(rows, size))
+        places, parts = {}, [np.zeros((4, 0))]
+        for name, columns in self._columns.items():
+            is_given = np.isfinite(self.wanted[name][: self._kept(name, kept, run), rows][..., columns])
+            step, row, column = np.nonzero(is_given)
+            if step.size:
+                places[name] = step, row, columns[column]
+                at = step, rows[row], columns[column]
+                in_the_input = step * self.problem.steps // len(self.wanted[name])
+                parts.append(
+                    np.array([self.wanted[name][at], self._margins[name][at], self._printed[name][at], in_the_input])
+                )
+        wanted, margins, printed, steps = np.concatenate(parts, axis=1)
+        return Window(problem, places, wanted, margins, printed, steps, self._is_causal or run == self.problem.steps)
+
+    def _kept(self, name: str, kept: int, run: int) -> int:
+        """How many steps of an output belong to the first `kept` of the input."""
+        if name not in self._timed:
+            return len(self.wanted[name]) if run == self.problem.steps else 0
+        return kept * len(self.wanted[name]) // self.problem.steps
+
+    @functools.cached_property
+    def _timed(self) -> list[str]:
+        readings = [reading for reading in self.calling.readings if reading.axes.time is not None or self.calling.frame]
+        names = [reading.label for reading in readings if not reading.last_only]
+        return [name for name in names if len(self.wanted.get(name, ())) > 1]
+
+    @functools.cached_property
+    def _is_causal(self) -> bool:
+        """Whether the first steps alone give the first outputs."""
+        if self.calling.frame:
+            return True
+        steps = self.trial.limits.size("steps", min(16, self.problem.steps // 2 + 1))
+        if "steps" in self.trial.space.pins or steps >= self.problem.steps:
+            return False
+        early = self.trial.sides[self.side].run(Request("run", self.calling, self.problem.part(np.arange(steps))))
+        for name in self._timed:
+            array = early.outputs.get(name)
+            if array is None or len(array) < self._kept(name, steps, steps):
+                return False
+            if (np.abs(array - self.as_it_is[name][: len(array)]) > self._margins[name][: len(array)]).any():
+                return False
+        return True
+
+    def values(self, suspects: Sequence[Departures], window: Window) -> Array:
+        """[suspects, values of the window], with NaN where a suspect says nothing."""
+        self.work += len(suspects)
+        in_one = len(window.problem.lengths) * sum(array[:, 0].size for array in self.wanted.values())
+        in_one = in_one * window.problem.steps // self.problem.steps + 1
+        at_once = int(np.clip(_VALUES_AT_ONCE // in_one, 1, _MOST_AT_ONCE))
+        values = np.full((len(suspects), len(window.wanted)), np.inf)
+        for start in range(0, len(suspects) if window.places else 0, at_once):
+            chosen = tuple(suspects[start : start + at_once])
+            request = Request("suspects", self.calling, window.problem, suspects=chosen, in_rows=self.sites.in_rows)
+            outputs = self.trial.sides[self.side].run(request).outputs
+            if all(name in outputs and outputs[name].shape[1] > at[0].max() for name, at in window.places.items()):
+                parts = [outputs[name][(slice(None), *at)] for name, at in window.places.items()]
+                values[start : start + at_once] = np.concatenate(parts, axis=1)
+        return values

@@ -1,0 +1,236 @@
+"""The search for one or two departures with which the readable side gives the other side's outputs.
+
+Every suspect first runs on a few steps, up to just past the first wrong one. That rules out nearly all of them.
+Two faults are found by holding a promising suspect, and trying each other one beside it.
+"""
+
+import itertools
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ....cases.dtypes import Array
+from ....cases.thresholds import BITS_OF_A_NUMBER, EVIDENCE_BITS
+from ....implementations.programs.departure import Departure, Departures, around_of
+from . import lineup
+from .approximations import fitted_curve, known_forms
+from .bench import Bench, Window
+from .numbers import numbers_of, refined, rescaled, rounded
+
+_STEPS, _VALUES = 10, 20  # past the first wrong step, and in all, for the first look at a suspect
+_MORE_STEPS, _MORE_VALUES = 64, 128  # for fitting its numbers
+_MOST_STEPS, _MOST_VALUES = 1024, 512  # for the last look, before the judge's
+_SHORTLIST = 4
+_MOST_ALIKE = 40  # suspects that fit the first steps, and are followed further
+_PREDICTED_PAIRS = 150
+_MOST_HELD = 12
+_MOST_WORK = 16_000  # suspects
+_AT_ONCE = 2048
+_SECONDS = 30.0
+
+
+class Search:
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self._deadline = time.monotonic() + _SECONDS
+        self._onsets: dict[Departures, float] = {}
+        self._alone: dict[Departure, float] = {}  # each one's score
+        self._in_pairs: dict[Departure, float] = {}  # the best score of a pair that it is in
+        self._effects: dict[Departure, Array] = {}  # on the first window
+        self._leads: list[Departure] = []  # those that are right for longer than the unchanged side is
+
+    @property
+    def ran_out_of_time(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    def resets(self) -> list[Departures]:
+        """Only a state that is lost, which is quick to try."""
+        if np.isinf(onset := self._onset(())):
+            return []
+        return self._beside((), lineup.resets(self._bench, int(onset)))
+
+    def explanations(self) -> list[Departures]:
+        """All that fit, of the first kind of which any does. The plainest comes first."""
+        if not self._bench.wanted:
+            return []
+        return next(filter(None, self._stages()), [])
+
+    def _stages(self) -> Iterator[list[Departures]]:
+        bench = self._bench
+        if np.isinf(self._onset(())):  # the gap is too small for any suspect but an approximation
+            yield self._approximations((), with_curve=True)
+            return
+        onset = int(self._onset(()))
+        general, local = lineup.everywhere(bench.sites), lineup.in_places(bench.sites)
+        of_input, (evident, delays) = lineup.of_the_input(bench), lineup.delays(bench)
+        yield self.resets()
+        yield self._verified([(delay,) for delay in (*evident, *delays)])
+        self._leads = list(evident)
+        yield self._beside((), [*general, *of_input])
+        yield self._beside((), local)
+        for delay in delays:
+            window = self._window((delay,))
+            self._alone[delay] = float(window.scores(bench.values([(delay,)], window))[0])
+        # A suspect that changes nothing on its own is left out of the pairs.
+        others = [each for each in (*general, *of_input, *local) if self._effects.get(each, np.ones(1)).any()]
+        others += [delay for delay in delays if abs(around_of((delay,)).late_by) <= 2]
+        yield self._tried(self._predicted_pairs(), self._window(()))
+        for count, held in enumerate(itertools.islice(self._promising(), _MOST_HELD)):
+            if bench.work > _MOST_WORK or self.ran_out_of_time:
+                break
+            if np.isfinite(later := self._onset((held,))):
+                yield self._beside((held,), lineup.resets(bench, int(later)))
+                yield self._beside((held,), general if held in self._leads and later > onset + _MORE_STEPS else others)
+            if count == 0:
+                yield self._approximations((), with_curve=False)
+        yield self._approximations((), with_curve=True)
+        for held in sorted(self._alone, key=self._alone.__getitem__)[:1]:
+            yield self._approximations((held,), with_curve=True)
+
+    def _approximations(self, given: Departures, with_curve: bool) -> list[Departures]:
+        onset = self._onset(given)
+        for find in (known_forms, fitted_curve) if with_curve else (known_forms,):
+            if not self.ran_out_of_time and (found := find(self._bench, given, 0 if np.isinf(onset) else int(onset))):
+                return found if not given or self._is_needed(given[0], found[0]) else []
+        return []
+
+    def _is_needed(self, departure: Departure, suspect: Departures) -> bool:
+        """Whether leaving it out makes the gap many times larger."""
+        window = self._bench.window(_MORE_STEPS, _MORE_VALUES)
+        others = tuple(each for each in suspect if each != departure)
+        with_it, without = np.linalg.norm(window.gaps(self._bench.values([suspect, others], window)), axis=-1)
+        return bool(without > 10 * with_it)
+
+    def _onset(self, suspect: Departures) -> float:
+        """The first step that it gets wrong."""
+        if suspect not in self._onsets:
+            self._onsets[suspect] = np.inf
+            steps = _MORE_STEPS // 8
+            while np.isinf(self._onsets[suspect]) and steps < 8 * self._bench.problem.steps:
+                window = self._bench.window(8 * steps, _MORE_VALUES)
+                self._onsets[suspect] = float(window.onsets(self._bench.values([suspect], window))[0])
+                steps *= 8
+        return self._onsets[suspect]
+
+    def _window(self, given: Departures, steps: int = _STEPS, values: int = _VALUES) -> Window:
+        """It reaches past the first step that `given` gets wrong."""
+        onset = self._onset(given)
+        return self._bench.window((0 if np.isinf(onset) else onset) + abs(around_of(given).late_by) + steps, values)
+
+    def _beside(self, given: Departures, departures: Sequence[Departure]) -> list[Departures]:
+        """Those of the departures that fit, each together with `given`."""
+        suspects = [(*given, each) for each in departures if not any(_clash(each, held) for held in given)]
+        found: list[Departures] = []
+        for start in range(0, len(suspects), _AT_ONCE):
+            if not found and not self.ran_out_of_time:
+                found = self._tried(suspects[start : start + _AT_ONCE], self._window(given), given)
+        return found
+
+    def _tried(self, suspects: list[Departures], window: Window, given: Departures = ()) -> list[Departures]:
+        if not suspects or not window.wanted.size:
+            return []
+        suspects = [given, *suspects]
+        values = self._bench.values(suspects, window)
+        scores = window.scores(values)
+        self._remember(suspects, values, scores)
+        ranked = [place for place in np.argsort(scores, kind="stable") if place]
+        fitting = [place for place in np.flatnonzero(np.isinf(window.onsets(values))) if place][:_MOST_ALIKE]
+        nearly = [] if window.is_exact else ranked[:_SHORTLIST]
+        if found := self._verified([suspects[place] for place in (*fitting, *nearly)], given):
+            return found
+        # The best of each kind that has numbers, as far as it is among the best of all or stands alone.
+        kinds: dict[tuple[object, ...], Departures] = {}
+        for rank, place in enumerate(ranked):
+            if any(each.fitted for each in suspects[place]) and (rank < _SHORTLIST or len(suspects[place]) == 1):
+                kind = tuple((each.fitted, each.layer, each.direction, len(each.switches)) for each in suspects[place])
+                kinds.setdefault(kind if rank >= _SHORTLIST else (rank,), suspects[place])
+        to_fit = list(kinds.values())[: 3 * _SHORTLIST]
+        if not given and len(suspects[-1]) == 1:
+            scaled, scales = rescaled(values, window)
+            best = int(window.scores(scaled).argmin())
+            if window.scores(scaled)[best] < scores.min() / 2:
+                to_fit = [(scales[0],), *to_fit, *([(*suspects[best], scales[best])] if best else [])]
+        if not to_fit:
+            return []
+        fitted = refined(self._bench, to_fit, self._window(given, _MORE_STEPS, _MORE_VALUES // 2))
+        values = self._bench.values([given, *fitted], window)
+        self._remember([given, *fitted], values, window.scores(values))
+        return self._verified(fitted, given)
+
+    def _remember(self, suspects: list[Departures], values: Array, scores: Array) -> None:
+        """The first suspect is what the others have in common."""
+        for suspect, row, score in zip(suspects[1:], values[1:], scores[1:].tolist()):
+            if len(suspect) == 1:
+                self._alone[suspect[0]] = score
+                self._effects[suspect[0]] = np.nan_to_num(row - values[0], posinf=1e15, neginf=1e15)
+            for departure in suspect if len(suspect) > 1 else ():
+                self._in_pairs[departure] = min(score, self._in_pairs.get(departure, np.inf))
+
+    def _predicted_pairs(self) -> list[Departures]:
+        """Those whose effects add up to the gap. Small faults do that, and so do faults in different directions."""
+        window = self._window(())
+        departures = [each for each, effect in self._effects.items() if effect.any()]
+        if not departures:
+            return []
+        weights = 1 / window.margins / (1 + window.steps - window.steps.min())
+        gap = np.nan_to_num(window.wanted - self._bench.values([()], window)[0]) * weights
+        effects = np.array([self._effects[each] for each in departures]) * weights
+        alone = (effects**2).sum(axis=1) - 2 * effects @ gap
+        pairs: list[tuple[float, int, int]] = []
+        for first, effect in enumerate(effects[:-1]):
+            errors = alone[first] + alone[first + 1 :] + 2 * effects[first + 1 :] @ effect
+            pairs += [(errors[place], first, first + 1 + place) for place in np.argsort(errors)[:3]]
+        suspects = [(departures[first], departures[second]) for _, first, second in sorted(pairs)]
+        return [suspect for suspect in suspects if not _clash(*suspect)][:_PREDICTED_PAIRS]
+
+    def _promising(self) -> Iterator[Departure]:
+        """In turn: the best on its own, and the best in any pair so far."""
+        held: set[Departure] = set()
+        for scores in itertools.cycle((self._alone, self._in_pairs)):
+            ranked = (*self._leads, *sorted(scores, key=scores.__getitem__), *self._alone)
+            departure = next((each for each in ranked if each not in held), None)
+            if departure is None:
+                return
+            held.add(departure)
+            yield departure
+
+    def _verified(self, suspects: list[Departures], given: Departures = ()) -> list[Departures]:
+        """Those that also fit many more steps and rows, with their numbers rounded, and for which there is evidence."""
+        onset = self._onset(given)
+        for steps, values in ((_MORE_STEPS, _MORE_VALUES), (_MOST_STEPS, _MOST_VALUES)):
+            if not suspects:
+                return []
+            longest_delay = max(abs(around_of(suspect).late_by) for suspect in suspects)
+            window = self._window(given, steps + longest_delay, values)
+            onsets = window.onsets(self._bench.values(suspects, window))
+            if len(suspects[0]) == 1 and onset + _STEPS < onsets.max() < np.inf:
+                self._leads.append(suspects[int(onsets.argmax())][0])
+            suspects = list(itertools.compress(suspects, np.isinf(onsets)))
+        fewest = min(map(len, suspects), default=0)
+        plain = [rounded(self._bench, suspect, window) for suspect in suspects if len(suspect) == fewest]
+        return [suspect for suspect in dict.fromkeys(plain) if self._has_evidence(suspect, window)]
+
+    def _has_evidence(self, suspect: Departures, window: Window) -> bool:
+        """Each departure must put right more than could be chance. A value that repeats counts once."""
+        without = [tuple(other for other in suspect if other is not departure) for departure in suspect]
+        whole, *others = self._bench.values([suspect, *without], window)
+        distinct = np.unique(window.wanted, return_index=True)[1]
+        distinct = distinct[~np.isnan(whole[distinct])]
+        # A gap counts only as far as the outputs themselves vary.
+        most = np.maximum(np.std(window.wanted[distinct]) / window.margins[distinct], 1) if distinct.size else 1
+        for departure, values in zip(suspect, others):
+            bits = np.log2(np.clip(window.gaps(values)[distinct], 1, most)).sum()
+            if bits < EVIDENCE_BITS + BITS_OF_A_NUMBER * len(numbers_of((departure,))):
+                return False
+        return True
+
+
+def _clash(first: Departure, second: Departure) -> bool:
+    """Whether the two set the same switch in the same place, so that one would only undo the other."""
+    if dict(first.switches).keys().isdisjoint(dict(second.switches)):
+        return False
+    places = zip(
+        (first.cell or None, first.layer, first.direction), (second.cell or None, second.layer, second.direction)
+    )
+    return all(None in pair or pair[0] == pair[1] for pair in places)
