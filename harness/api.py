@@ -1,11 +1,11 @@
-"""`compare`, `check`, `compare_training` and `impact`, and the assertions made of them."""
+"""`compare`, `check`, `compare_training`, `impact` and `record`, and the assertions made of them."""
 
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..cases.errors import UsageError
+from ..cases.errors import Unavailable, UsageError
 from ..reports.check import Check, check_lines
 from ..reports.impact.summary import Study, study_lines
 from ..reports.result import Comparison
@@ -15,7 +15,7 @@ from . import pytest_plugin
 from .commands.compare.run import run_comparison
 from .settings import Settings
 
-_CHECK_CASES = 30
+_CHECK_CASES = _RECORDED_CASES = 30
 
 
 def compare(
@@ -67,9 +67,43 @@ def compare(
 def assert_equivalent(a: object, b: object = "reference", **options: Any) -> Comparison:
     """`compare`, raising `AssertionError` with the causes and the replay command unless the sides are equivalent."""
     __tracebackhide__ = True
+    pytest_plugin.record_if_asked(a, b, options, record)
     result = compare(a, b, **options)
     _insist(result, comparison_lines(result))
     return result
+
+
+def record(
+    side: object,
+    path: str | os.PathLike[str],
+    *,
+    data: object = None,
+    cases: int = _RECORDED_CASES,
+    seed: int = 0,
+    layout: str | None = None,
+    bind: Mapping[str, str] | Iterable[str] = (),
+    state: Mapping[str, str] | Iterable[str] = (),
+    hop: int | None = None,
+    frame: int | None = None,
+    pin: Mapping[str, object] | Iterable[str] = (),
+    cell: str | None = None,
+    dtype: str | None = None,
+    trust: bool = False,
+    timeout: float | None = None,
+    force: bool = False,
+) -> Path:
+    """Store what a side computes, and return the path. That is then a side for `compare` and `impact`.
+
+    The keywords are the options of `rnnparity record`. Raises `UsageError` for bad input, or if the side cannot run.
+    """
+    from .commands.record import record as write
+
+    given: dict[str, Any] = {"data": data, "bind": bind, "state": state, "pins": pin, "hop": hop, "frame": frame}
+    settings = Settings(cell, dtype, cases, seed, layout, trust=trust, timeout=timeout, **given)
+    try:
+        return write(os.fspath(side) if isinstance(side, os.PathLike) else side, Path(path), settings, force).path
+    except Unavailable as error:
+        raise UsageError(str(error)) from None
 
 
 def check(

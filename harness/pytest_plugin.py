@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections import Counter
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,9 +13,11 @@ if TYPE_CHECKING:
 
     from ..reports.result import Comparison
 
+_FOR_RECORDING = ("data", "cases", "seed", "layout", "bind", "state", "hop", "frame", "pin", "cell", "dtype", "trust")
 # Set while pytest runs: the defaults of `compare`, and the folder for reports.
 defaults: dict[str, object] = {}
 _reports: list[Path] = []
+_recording: list[bool] = []  # it has an entry while golden files are to be written
 _written: Counter[str] = Counter()
 
 
@@ -24,9 +27,13 @@ def pytest_addoption(parser: "pytest.Parser") -> None:
     add("--rnnparity-cases", type=int, metavar="N", help="cases for each cell, where a test gives none")
     add("--rnnparity-corpus", metavar="DIR", help="save failing cases here, and replay them first")
     add("--rnnparity-reports", metavar="DIR", help="write an HTML and a JSON report of each assert_equivalent here")
+    add("--rnnparity-record", action="store_true", help="record B as A, where A of assert_equivalent is a golden .npz")
 
 
 def pytest_configure(config: "pytest.Config") -> None:
+    if config.getoption("rnnparity_record"):
+        _recording.append(True)
+        config.add_cleanup(_recording.clear)
     given = {name: config.getoption(f"rnnparity_{name}") for name in ("seed", "cases", "corpus", "reports")}
     if not (given := {name: value for name, value in given.items() if value is not None}):
         return
@@ -47,6 +54,16 @@ def pytest_configure(config: "pytest.Config") -> None:
     defaults.update(given)
     config.add_cleanup(defaults.clear)
     config.add_cleanup(_reports.clear)
+
+
+def record_if_asked(a: object, b: object, options: Mapping[str, object], record: Callable[..., object]) -> None:
+    """With --rnnparity-record, write the golden file that a test names first. Only a recording is ever replaced."""
+    if not (_recording and isinstance(a, str | os.PathLike) and os.fspath(a).endswith(".npz")):
+        return
+    from .opening.recording import split_recording
+
+    if split_recording(os.fspath(a)) or not os.path.exists(a):
+        record(b, a, force=True, **{name: value for name, value in options.items() if name in _FOR_RECORDING})
 
 
 def keep_report(result: "Comparison") -> Path | None:

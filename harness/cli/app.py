@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from . import check, compare, cudnn, gpu, impact, listing, matrix, models, probes, report, training
+from . import check, compare, cudnn, gpu, impact, listing, matrix, models, probes, record, report, training
 from .help import GroupedOptions
 
 # By group: each command's name, its code, what it is for, and an example.
@@ -33,6 +33,7 @@ COMMANDS: dict[str, list[tuple[str, Any, str, str]]] = {
     ],
     "Keep it so": [
         ("matrix", matrix.matrix, "Test many implementations in CI.", "port.py:lstm torch --baseline known.json"),
+        ("record", record.record, "Store a side's results, as a golden file.", "model.py:net golden.npz"),
         ("report", report.report, "Turn a JSON result into HTML.", "result.json --html report.html"),
     ],
     "Look around": [

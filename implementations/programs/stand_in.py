@@ -21,6 +21,7 @@ from ..reference.scan import scan
 from .departure import APPROXIMATE, Departures, Site, approximation_of
 
 _IN_WEIGHTS = {name for cause in CAUSES.values() if cause.edit for name in cause.switches} - {"late_forget_bias"}
+_NUMBERS = ("slope", "cell_clip", "late_forget_bias")  # the reference takes one of these for each run
 _KEPT_VALUES = 16_000_000  # of edited weights
 
 
@@ -127,6 +128,8 @@ class StandIn:
                 for name in ("w_ih", "w_hh", "b_ih", "b_hh")
             }
             weights = Weights(**weights.arrays() | stacks)
+        numbers = {name: np.array([getattr(member.conventions, name) for member in members]) for name in _NUMBERS}
+        conventions = conventions.switched({name: each[:, None, None] for name, each in numbers.items()})  # type: ignore[misc]
         if conventions.ignores_lengths:
             real = np.ones_like(real)
         if conventions.wiring and x.shape[-1] == 2 * layer.width:
@@ -147,8 +150,8 @@ class StandIn:
         switches = {name: value for each in departures if each.cause != APPROXIMATE for name, value in each.switches}
         conventions = layer.conventions.switched(switches)
         approximation = approximation_of(departures) or Approximation()
-        formula = frozenset((name, value) for name, value in switches.items() if name not in _IN_WEIGHTS)
-        family = formula, approximation.family, _IN_WEIGHTS.isdisjoint(switches)
+        formula = frozenset(pair for pair in switches.items() if pair[0] not in _IN_WEIGHTS and pair[0] not in _NUMBERS)
+        family = formula, bool(conventions.cell_clip), approximation.family, _IN_WEIGHTS.isdisjoint(switches)
         if departures and _IN_WEIGHTS.isdisjoint(switches):
             weights = self._with(layer, number, direction, ()).weights
         else:

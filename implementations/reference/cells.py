@@ -49,8 +49,9 @@ class Lstm(Cell):
     def __init__(self, cell: str, weights: Weights, conventions: Conventions, rounding: Exact) -> None:
         super().__init__(cell, weights, conventions, rounding)
         self.output = activation(conventions.output or "tanh", conventions)
-        self.clip = clip(conventions.cell_clip) if conventions.cell_clip else None
+        self.clip = clip(conventions.cell_clip) if np.any(conventions.cell_clip) else None
         self.projection = None if weights.w_hr is None else Linear(weights.w_hr, None, rounding)
+        self.is_late = bool(np.any(conventions.late_forget_bias))
         self.has_peepholes = weights.w_ch is not None
         self.peep_i, self.peep_f, self.peep_o = (
             Diagonal(None if conventions.ignores_peepholes else vector, rounding)
@@ -66,7 +67,7 @@ class Lstm(Cell):
         own_i, own_f = self.gate(a_i, rounding), self.gate(a_f, rounding)
         coupled, late = self.conventions.coupled, self.conventions.late_forget_bias
         f = 1 - own_i if coupled == "forget" else own_f
-        f = f + late if late else f
+        f = f + late if self.is_late else f
         i = 1 - f if coupled == "input" else own_i
         g = self.candidate(a_g, rounding)
         raw_c = rounding.relative(f * c + i * g)

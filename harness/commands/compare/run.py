@@ -15,6 +15,7 @@ from ...judging.ledger import question
 from ...judging.verdict import summarise, with_open_row
 from ...opening.detection import is_model
 from ...opening.naming import is_function, is_printed
+from ...opening.recording import split_recording
 from ...opening.side import Side
 from ...settings import DEFAULT_CASES, Settings
 from .cells import plan_implementations
@@ -35,6 +36,10 @@ def run_comparison(
                 from .printed import compare_with_printed
 
                 return compare_with_printed(a, b, settings, opened, progress)
+            if split_recording(a) or split_recording(b):
+                from .recorded import compare_with_recording
+
+                return compare_with_recording((a, b), settings, opened, functools.partial(run, so_far=so_far), progress)
             if settings.weights:
                 from .carrying import with_weights_of_a
 

@@ -1,20 +1,16 @@
 """Outputs of a few small cases, kept so that a CPU can hold `cudnn-model` against real cuDNN."""
 
 import io
-import json
 from collections.abc import Iterator
 from pathlib import Path
-
-import numpy as np
 
 from ....cases.case import Case
 from ....cases.problem import Outputs
 from ....cases.space import Space
 from ....reports.files import write_whole
+from ...opening.recording import FORMAT, About, Writer
 from ...opening.side import Side
 
-FORMAT = 1
-_ABOUT = "about"
 _SHAPES = (
     Case(steps=4, batch=3, input=2, hidden=5, seed=1),
     Case(steps=5, batch=3, input=3, hidden=4, layers=2, directions=2, lengths=(2, 5, 1), padding="garbage", seed=2),
@@ -29,16 +25,18 @@ def cases_for(side: Side) -> Iterator[Case]:
 
 
 class Recording:
-    """An npz file. Its arrays are named `SIDE/CASE/TENSOR`, and `about` has each side's device and versions."""
+    """It is written again after each case, so that a run that is cut short leaves a whole file."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._arrays: Outputs = {}
+        self._outputs: dict[tuple[str, str], Outputs] = {}  # by side and case
         self._sides: dict[str, dict[str, str]] = {}
 
     def add(self, side: Side, case: Case, outputs: Outputs) -> None:
         self._sides[side.label] = side.runner.introduction().about
-        self._arrays |= {f"{side.label}/{case.id}/{name}": a.astype(case.dtype) for name, a in outputs.items()}
-        about = np.array(json.dumps({"format": FORMAT, "sides": self._sides}))
-        np.savez_compressed(content := io.BytesIO(), **self._arrays, **{_ABOUT: about})  # type: ignore[arg-type]
+        self._outputs[side.label, case.id] = {name: array.astype(case.dtype) for name, array in outputs.items()}
+        writer = Writer(content := io.BytesIO())
+        for (label, case_id), arrays in self._outputs.items():
+            writer.add(label, case_id, arrays)
+        writer.finish(About(format=FORMAT, sides=self._sides))
         write_whole(self._path, content.getvalue())

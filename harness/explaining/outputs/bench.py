@@ -41,10 +41,13 @@ class Window:
         return np.asarray(np.nan_to_num(np.abs(values - self.wanted) / self.margins, nan=0.0, posinf=1e15))
 
     def scores(self, values: Array) -> Array:
-        """For each suspect. Less is better, and a value that is just right counts for much, above all an early one."""
-        weights = ~np.isnan(values) / (4 + self.steps - self.steps.min(initial=0))
-        total = (np.log1p(self.gaps(values)) * weights).sum(axis=-1)
-        return np.where(weights.any(axis=-1), total / np.maximum(weights.sum(axis=-1), 1e-30), np.inf)
+        """For each suspect, about the logarithm of its gaps. Early values, which one fault alone may move, count most."""
+        is_known = ~np.isnan(values)
+        weights = is_known / (8 + self.steps - self.steps.min(initial=0))
+        weights = weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-30)
+        gaps = self.gaps(values)
+        scores = (np.log1p(gaps) * weights).sum(axis=-1) + np.log1p(np.sqrt((gaps**2 * weights).sum(axis=-1)))
+        return np.where(is_known.any(axis=-1), scores / 2, np.inf)
 
     def onsets(self, values: Array) -> Array:
         """For each suspect, the first step that it gets wrong; or infinity."""

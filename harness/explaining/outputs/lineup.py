@@ -1,13 +1,14 @@
 """The suspects. Those inside a layer come from the searches of the convention records."""
 
+import functools
 import itertools
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from ....cases.dtypes import Array
 from ....implementations.conventions.catalogue import CAUSES, NUMBERS, SEARCHES, split
+from ....implementations.conventions.lengths import FLIPS
 from ....implementations.conventions.switches import Allowance, Switches
 from ....implementations.programs.departure import Departure, Site, Sites
 from .bench import Bench
@@ -22,6 +23,7 @@ _OF_BOTH_DIRECTIONS = ("direction-merge", "stack-wiring", "reverse-not-flipped")
 _USUAL_SLOPES: list[Switches] = [{"gate": "hard_sigmoid", "slope": slope} for slope in (0.2, 1 / 6)]
 _GAINS = (32768, 255, 128, 2, 4, 10, 16, 100, 1000, 4096, 2**23, 2**31, 1.25)
 _INPUT_NUMBERS = ("input_gain", "input_offset")
+UNSCALED_INPUT = Departure.of("input-scale", _INPUT_NUMBERS, input_gain=1.0, input_offset=0.0)
 _LONGEST_DELAY = 4096
 _NEAR_RESETS = 3  # a lost state may take so many steps to show
 
@@ -49,8 +51,14 @@ def in_places(sites: Sites) -> list[Departure]:
     return list(departures)
 
 
-def _in(site: Site, only_weights: bool) -> Iterator[Departure]:
+def _in(site: Site, only_weights: bool) -> tuple[Departure, ...]:
+    return _in_any_like(replace(site, name=""), only_weights)
+
+
+@functools.cache
+def _in_any_like(site: Site, only_weights: bool) -> tuple[Departure, ...]:
     """Each value that makes just one cause."""
+    departures = []
     base = Allowance(site.conventions)
     tried = [
         values for form in (site.form, "torch") for search in SEARCHES for values in search.values(site.cell, form)
@@ -60,13 +68,16 @@ def _in(site: Site, only_weights: bool) -> Iterator[Departure]:
         changes, causes = changed.changes(base), list(split(changed, base))
         if len(causes) != 1 or _LEFT_OUT & changes.keys() or _LEFT_OUT_VALUES & set(changes.values()):
             continue
+        if "padding" not in site.uses and changes.get("reverse_unflipped") in FLIPS[1:]:
+            continue
         if any(_NEEDS[name] not in site.uses for name in changes if name in _NEEDS):
             continue
         if only_weights and (CAUSES[causes[0]].edit is None or "late_forget_bias" in changes):
             continue
         fitted = tuple(name for name in values if name in NUMBERS and NUMBERS[name].in_use(changed.conventions))
         switches = changes | {name: values[name] for name in fitted}
-        yield Departure(causes[0], tuple(switches.items()), fitted, site.cell)
+        departures.append(Departure(causes[0], tuple(switches.items()), fitted, site.cell))
+    return tuple(departures)
 
 
 def of_the_input(bench: Bench) -> list[Departure]:
@@ -89,14 +100,18 @@ def of_the_input(bench: Bench) -> list[Departure]:
     return departures
 
 
-def resets(bench: Bench, onset: int) -> list[Departure]:
-    """The state is lost just before the first step that is wrong."""
+def resets(bench: Bench, onset: int, of_all_layers: bool) -> list[Departure]:
+    """The state is lost just before the first step that is wrong.
+
+    That of the recurrent layers is much quicker to try than that of all layers, and mostly the same.
+    """
     frame = bench.trial.recipe.frame
     periods = {frame, *range(onset, max(onset - _NEAR_RESETS, 0), -1)}
     periods |= {1 << max(onset.bit_length() - 1, 0)}
     periods = {period for period in periods if period < bench.problem.steps}
     departures = [Departure.of("state-reset", reset_every=n) for n in sorted(periods) if n % frame == 0]
     if bench.sites.layers and not (bench.sites.only_weights or bench.calling.frame):
+        departures = departures if of_all_layers else []
         departures += [Departure.of("state-reset", loses_state="hc", chunk=period) for period in sorted(periods)]
     if len(bench.calling.state) > 1 and bench.calling.frame:
         departures += [Departure.of("state-reset", lost_state=given) for _, given in bench.calling.state]

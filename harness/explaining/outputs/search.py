@@ -18,10 +18,12 @@ from .approximations import fitted_curve, known_forms
 from .bench import Bench, Window
 from .numbers import numbers_of, refined, rescaled, rounded
 
-_STEPS, _VALUES = 10, 20  # past the first wrong step, and in all, for the first look at a suspect
-_MORE_STEPS, _MORE_VALUES = 64, 128  # for fitting its numbers
+_STEPS, _VALUES = 14, 24  # past the first wrong step, and in all, for the first look at a suspect
+_FITTING_STEPS = 28  # for fitting its numbers
+_MORE_STEPS, _MORE_VALUES = 64, 128  # for a second look
 _MOST_STEPS, _MOST_VALUES = 1024, 512  # for the last look, before the judge's
 _SHORTLIST = 4
+_CLEARLY_BETTER = 0.5  # a score that is less by this
 _MOST_ALIKE = 40  # suspects that fit the first steps, and are followed further
 _PREDICTED_PAIRS = 150
 _MOST_HELD = 12
@@ -37,6 +39,7 @@ class Search:
         self._onsets: dict[Departures, float] = {}
         self._alone: dict[Departure, float] = {}  # each one's score
         self._in_pairs: dict[Departure, float] = {}  # the best score of a pair that it is in
+        self._early: dict[Departure, float] = {}  # the scores of those that get the first wrong step right
         self._effects: dict[Departure, Array] = {}  # on the first window
         self._leads: list[Departure] = []  # those that are right for longer than the unchanged side is
 
@@ -48,7 +51,7 @@ class Search:
         """Only a state that is lost, which is quick to try."""
         if np.isinf(onset := self._onset(())):
             return []
-        return self._beside((), lineup.resets(self._bench, int(onset)))
+        return self._beside((), lineup.resets(self._bench, int(onset), of_all_layers=True))
 
     def explanations(self) -> list[Departures]:
         """All that fit, of the first kind of which any does. The plainest comes first."""
@@ -69,6 +72,9 @@ class Search:
         self._leads = list(evident)
         yield self._beside((), [*general, *of_input])
         yield self._beside((), local)
+        # These need windows of their own.
+        if unflipped := [(each,) for each in (*general, *local) if _needs_all_steps((each,))]:
+            yield self._tried(unflipped, self._window(unflipped[0]))
         for delay in delays:
             window = self._window((delay,))
             self._alone[delay] = float(window.scores(bench.values([(delay,)], window))[0])
@@ -80,8 +86,9 @@ class Search:
             if bench.work > _MOST_WORK or self.ran_out_of_time:
                 break
             if np.isfinite(later := self._onset((held,))):
-                yield self._beside((held,), lineup.resets(bench, int(later)))
-                yield self._beside((held,), general if held in self._leads and later > onset + _MORE_STEPS else others)
+                resets = lineup.resets(bench, int(later), of_all_layers=held in self._leads)
+                is_far = later > onset + _MORE_STEPS
+                yield self._beside((held,), [*resets, *(general if is_far else others)])
             if count == 0:
                 yield self._approximations((), with_curve=False)
         yield self._approximations((), with_curve=True)
@@ -115,7 +122,7 @@ class Search:
 
     def _window(self, given: Departures, steps: int = _STEPS, values: int = _VALUES) -> Window:
         """It reaches past the first step that `given` gets wrong."""
-        onset = self._onset(given)
+        onset = self._bench.problem.steps if _needs_all_steps(given) else self._onset(given)
         return self._bench.window((0 if np.isinf(onset) else onset) + abs(around_of(given).late_by) + steps, values)
 
     def _beside(self, given: Departures, departures: Sequence[Departure]) -> list[Departures]:
@@ -134,29 +141,39 @@ class Search:
         values = self._bench.values(suspects, window)
         scores = window.scores(values)
         self._remember(suspects, values, scores)
+        if len(suspects[-1]) == 1:
+            onsets = window.onsets(values)
+            self._early |= {suspects[place][0]: scores[place] for place in np.flatnonzero(onsets > onsets[0])}
         ranked = [place for place in np.argsort(scores, kind="stable") if place]
         fitting = [place for place in np.flatnonzero(np.isinf(window.onsets(values))) if place][:_MOST_ALIKE]
         nearly = [] if window.is_exact else ranked[:_SHORTLIST]
         if found := self._verified([suspects[place] for place in (*fitting, *nearly)], given):
             return found
-        # The best of each kind that has numbers, as far as it is among the best of all or stands alone.
-        kinds: dict[tuple[object, ...], Departures] = {}
-        for rank, place in enumerate(ranked):
-            if any(each.fitted for each in suspects[place]) and (rank < _SHORTLIST or len(suspects[place]) == 1):
-                kind = tuple((each.fitted, each.layer, each.direction, len(each.switches)) for each in suspects[place])
-                kinds.setdefault(kind if rank >= _SHORTLIST else (rank,), suspects[place])
-        to_fit = list(kinds.values())[: 3 * _SHORTLIST]
-        if not given and len(suspects[-1]) == 1:
-            scaled, scales = rescaled(values, window)
-            best = int(window.scores(scaled).argmin())
-            if window.scores(scaled)[best] < scores.min() / 2:
-                to_fit = [(scales[0],), *to_fit, *([(*suspects[best], scales[best])] if best else [])]
+        to_fit = self._worth_fitting(suspects, scores, given)
+        if len(suspects[-1]) == 1:
+            to_fit += _with_output_scales(suspects, values, window)
         if not to_fit:
             return []
-        fitted = refined(self._bench, to_fit, self._window(given, _MORE_STEPS, _MORE_VALUES // 2))
+        steps = self._bench.problem.steps if _needs_all_steps(suspects[1]) else _FITTING_STEPS
+        fitted = refined(self._bench, to_fit, self._window(given, steps, 2 * _VALUES))
         values = self._bench.values([given, *fitted], window)
         self._remember([given, *fitted], values, window.scores(values))
         return self._verified(fitted, given)
+
+    def _worth_fitting(self, suspects: list[Departures], scores: Array, given: Departures) -> list[Departures]:
+        """The best of each kind that has numbers. Beside another departure, it must be among the best of all."""
+        kinds: dict[tuple[object, ...], Departures] = {}
+        for rank, place in enumerate(np.argsort(scores, kind="stable")):
+            suspect = suspects[place]
+            if place and any(each.fitted for each in suspect) and (len(suspect) == 1 or rank < 4 * _SHORTLIST):
+                kind = tuple(
+                    (each.fitted, each.layer, each.direction, each.cause, len(each.switches)) for each in suspect
+                )
+                kinds.setdefault(kind, suspect)
+        chosen = list(kinds.values())[: _SHORTLIST * (3 if len(suspects[-1]) == 1 else 2)]
+        if any(suspect[-1].cause == "input-scale" for suspect in suspects[1:]) and len(given) + 1 == len(suspects[-1]):
+            chosen.append((*given, lineup.UNSCALED_INPUT))
+        return chosen
 
     def _remember(self, suspects: list[Departures], values: Array, scores: Array) -> None:
         """The first suspect is what the others have in common."""
@@ -170,7 +187,9 @@ class Search:
     def _predicted_pairs(self) -> list[Departures]:
         """Those whose effects add up to the gap. Small faults do that, and so do faults in different directions."""
         window = self._window(())
-        departures = [each for each, effect in self._effects.items() if effect.any()]
+        departures = [
+            each for each, effect in self._effects.items() if effect.any() and effect.size == window.wanted.size
+        ]
         if not departures:
             return []
         weights = 1 / window.margins / (1 + window.steps - window.steps.min())
@@ -185,10 +204,14 @@ class Search:
         return [suspect for suspect in suspects if not _clash(*suspect)][:_PREDICTED_PAIRS]
 
     def _promising(self) -> Iterator[Departure]:
-        """In turn: the best on its own, and the best in any pair so far."""
+        """In turn: the best on its own, the best in any pair so far, and the best that is right at first."""
         held: set[Departure] = set()
-        for scores in itertools.cycle((self._alone, self._in_pairs)):
-            ranked = (*self._leads, *sorted(scores, key=scores.__getitem__), *self._alone)
+        for scores in itertools.cycle((self._alone, self._in_pairs, self._early)):
+            ranked = (
+                *self._leads,
+                *sorted(scores, key=scores.__getitem__),
+                *sorted(self._alone, key=self._alone.__getitem__),
+            )
             departure = next((each for each in ranked if each not in held), None)
             if departure is None:
                 return
@@ -202,7 +225,8 @@ class Search:
             if not suspects:
                 return []
             longest_delay = max(abs(around_of(suspect).late_by) for suspect in suspects)
-            window = self._window(given, steps + longest_delay, values)
+            further = self._bench.problem.steps if any(map(_needs_all_steps, suspects)) else longest_delay
+            window = self._window(given, steps + further, values)
             onsets = window.onsets(self._bench.values(suspects, window))
             if len(suspects[0]) == 1 and onset + _STEPS < onsets.max() < np.inf:
                 self._leads.append(suspects[int(onsets.argmax())][0])
@@ -224,6 +248,19 @@ class Search:
             if bits < EVIDENCE_BITS + BITS_OF_A_NUMBER * len(numbers_of((departure,))):
                 return False
         return True
+
+
+def _with_output_scales(suspects: list[Departures], values: Array, window: Window) -> list[Departures]:
+    """The suspects that fit much better with a gain and an offset of the output, with those."""
+    scaled, scales = rescaled(values, window)
+    scores, before = window.scores(scaled), window.scores(values).min()
+    places = dict.fromkeys([0, *np.argsort(scores)[:_SHORTLIST]])
+    return [(*suspects[place], scales[place]) for place in places if scores[place] < before - _CLEARLY_BETTER]
+
+
+def _needs_all_steps(suspect: Departures) -> bool:
+    """Outputs that are left in reversed order begin with the end of the sequence."""
+    return any(each.cause == "reverse-not-flipped" for each in suspect)
 
 
 def _clash(first: Departure, second: Departure) -> bool:
