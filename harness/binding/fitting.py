@@ -13,7 +13,7 @@ from .arrangement import Arrangement, arrange
 from .data import Sample, samples
 from .domains import domain_of
 from .example import Given, find_example
-from .frames import framing_of
+from .frames import framing_of, has_state
 from .probe import Obstacle
 from .rows import DataRows
 from .told import Told
@@ -44,8 +44,8 @@ def on_the_data(
     if isinstance(found, Obstacle):
         return found, sample
     recipe, main = found.recipe, found.recipe.inputs[0]
-    if main.axes.time is None:
-        raise UsageError(f"{sides[0].label} takes one step, and returns no state. Feed one back with --state OUT=IN.")
+    if main.axes.time is None or recipe.data[main.name].shape[main.axes.time] not in (1, framing.first.shape[0]):
+        raise UsageError(f"{sides[0].label} takes one step, and nothing shows how to feed it more. Add --hop 1.")
     sample = framing.in_pieces(sample, main, main.axes.rest(recipe.data[main.name].shape))
     first_steps = sample.part.arrays[framing.main].read(slice(_SAMPLE_STEPS), main.axes.time)
     recipe = replace(recipe, data=recipe.data | {main.name: first_steps}, context=framing.context)
@@ -104,6 +104,12 @@ def _worded(refusal: UsageError, sample: Sample, sides: Sequence[Side]) -> Usage
     stored, shape = sample.part.arrays[name], sample.arrays[name].shape
     if meaning_of(name) == "labels":
         return refusal
+    if stored.rate and len(stored.shape) == 1 and has_state(sides[0].description):
+        return UsageError(
+            f"{sides[0].label} does not take all {stored.size:,} samples of {sample.part.name} at once. "
+            "If it takes one frame at a time, add --hop with the new samples in each, and --frame with all of them. "
+            "For Silero that is --hop 512 --frame 576."
+        )
     declared = declared_for(name, [side.description for side in sides])
     if declared and (data.arguments or shape != stored.shape):
         side, spec = sides[declared[0]], declared[1]

@@ -80,11 +80,13 @@ def framing_of(data: Data, sides: Sequence[Description], hop: int | None, frame:
                 f"{stored.shape}. Keep one channel; or, if each row is a frame already, write --hop 1."
             )
         return _of_rows(data, main, shape or ("", *stored.shape[-1:]))
-    if declared and declared[0] == 0 and _has_state(sides[0]):
+    if declared and declared[0] == 0 and has_state(sides[0]):
         if stored.rate and is_samples and isinstance(shape[-1], int) and _is_one_frame(shape[:-1]):
             return _of_samples(data, main, shape, None, None)
         if framing := _of_steps(data, main, shape):
-            return framing
+            # Beside a model of sequences, it is that which tells where the steps are.
+            other = declared_for(main, sides[1:])
+            return replace(framing, by_calls=other is None or other[1].shape == shape)
     if stored.one_sequence and max(part.arrays[main].shape[0] for part in data.parts) > LONGEST_AT_ONCE:
         first = replace(stored, shape=(min(_BEGINNING, stored.shape[0]), *stored.shape[1:]))
         first = replace(first, take=stored.read(slice(_BEGINNING)).__getitem__)
@@ -92,7 +94,7 @@ def framing_of(data: Data, sides: Sequence[Description], hop: int | None, frame:
     return None
 
 
-def _has_state(side: Description) -> bool:
+def has_state(side: Description) -> bool:
     others = [spec for spec in side.inputs if not spec.optional and not hint(spec.name) and spec.shape]
     return side.holds_state or len(others) > 1 or any(named_as_state(spec.name) for spec in others)
 

@@ -1,7 +1,7 @@
 """Lays the numbers of `outputs:FILE` over what A returns for the user's data."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,12 +18,12 @@ from ...implementations.data.logs.reading import Expected, Numbers, Unclear, rea
 from ...implementations.data.stored import Stored
 from ...implementations.names import key
 from ...implementations.programs.calling import Request
-from ...implementations.programs.departure import around_of
 from ...reports.words import counted
 from ..running.models.recorded import Piece, Printed, state_in, without_state
 from ..running.models.trial import ModelTrial
 from .binding import Binding
 
+_ABSENT = np.finfo(np.float64).min  # in place of a value that the file does not hold
 _WARM_UP = 16_384  # steps of the piece before, for a model that cannot be given its state
 
 
@@ -100,7 +100,6 @@ class PrintedOutputs:
 
     def pieces(self, trial: ModelTrial) -> Iterator[Piece]:
         """With A's outputs, since each piece of a long recording starts from the state of the one before."""
-        period = around_of(trial.callings[0].variant.departures).reset_every
         done = dict.fromkeys(self._sources, 0)  # values in the examples before this batch
         before: Piece | None = None
         state: Outputs | None = None
@@ -110,14 +109,13 @@ class PrintedOutputs:
             if not batch.start:
                 state, offsets, before = {} if self._is_carried(trial) else None, {}, None
             piece = Piece(batch.case, problem, None, state, tuple(batch.example + order), batch.start)
-            lead = batch.start % period if period else _WARM_UP * (state is None)
-            if before and lead:
-                piece = _with_lead(piece, before, lead)
+            if before and state is None:
+                piece = _with_lead(piece, before, _WARM_UP)
             is_first = batch is self._batches[0] and trial.callings[0] == self._binding.trial.callings[0]
-            outputs = self._first if is_first else _run(trial, piece.problem, piece.carried)
+            outputs = self._first if is_first else _run(trial, piece.problem, piece.carried, piece.start)
             state, outputs = None if state is None else state_in(outputs), without_state(outputs)
             skipped = {name: len(a) * (batch.start - piece.start) // piece.problem.steps for name, a in outputs.items()}
-            if before and lead and not period:
+            if before and piece.carried is None:
                 _check_it_continues(before, outputs, skipped, batch.start)
             printed = self._printed(outputs, skipped, offsets, done, batch, order)
             if all(np.ma.getmaskarray(array).all() for array in printed.outputs.values()):
@@ -137,24 +135,25 @@ class PrintedOutputs:
         """The file's values for one batch. `offsets` and `done` move on past them."""
         values: Outputs = {}
         for names, stored in self._sources.items():
-            steps, width = len(outputs[names[0]]) - skipped[names[0]], sum(outputs[name].shape[-1] for name in names)
-            offset, rows = offsets.get(names[0], 0), []
+            lead, widths = skipped[names[0]], [outputs[name].shape[-1] for name in names]
+            steps, width, offset = len(outputs[names[0]]) - lead, sum(widths), offsets.get(names[0], 0)
             in_all = self._steps_of(batch, offset + steps)
-            for row in range(batch.count):
-                rows.append(self._read(names, stored, done[names] + (row * in_all + offset) * width, steps, width))
+            joined = np.full((lead + steps, len(order), width), _ABSENT)
+            for place, row in enumerate(order):
+                if row < batch.count:
+                    start = done[names] + (row * in_all + offset) * width
+                    joined[lead:, place] = self._read(names, stored, start, steps, width)
             offsets[names[0]] = offset + steps
             done[names] += batch.count * in_all * width * (offset + steps == in_all)
-            rows += [np.ma.masked_all((steps, width))] * (len(order) - batch.count)
-            lead = np.ma.masked_all((skipped[names[0]], len(order), width))
-            joined = np.ma.concatenate([lead, np.ma.stack(rows, axis=1)[:, order]])
-            values |= zip(names, np.split(joined, np.cumsum([outputs[name].shape[-1] for name in names])[:-1], -1))
-        steps_of: Outputs = {}
+            values |= zip(names, np.split(joined, np.cumsum(widths)[:-1], axis=-1))
+        last_digits: Outputs = {}
         for name, array in values.items():
-            array = np.ma.MaskedArray(np.ma.filled(array, 0.0), np.ma.getmaskarray(array))
+            is_absent = array == _ABSENT
+            array = np.where(is_absent, 0.0, array)
             scale, zero = (self.numbers.is_whole and self._scales.get(name)) or (1.0, 0)
-            steps_of[name] = scale * self.numbers.steps(array.data) * (name not in self._whole)
-            values[name] = scale * (array - zero)
-        return Printed(values, steps_of, self.numbers.clipped_at)
+            last_digits[name] = scale * self.numbers.steps(array) * (name not in self._whole)
+            values[name] = np.ma.MaskedArray(scale * (array - zero), is_absent)
+        return Printed(values, last_digits, self.numbers.clipped_at)
 
     def _steps_of(self, batch: _Batch, so_far: int) -> int:
         """How many steps of output the batch's examples have in all, where those so far are known."""
@@ -165,9 +164,9 @@ class PrintedOutputs:
         return so_far * (pieces[-1].start + pieces[-1].case.steps * frame) // (batch.start + batch.case.steps * frame)
 
     def _read(self, names: tuple[str, ...], stored: Stored, start: int, steps: int, width: int) -> Array:
-        """[steps, width], masked past the end of the file."""
+        """As [steps, width], of which the file may hold only the beginning."""
         shape = next(link.shape for link in self._binding.links if link.role == "output" and link.names[0] == names[0])
-        values = np.ma.masked_all(steps * width)
+        values = np.full(steps * width, _ABSENT)
         if len(stored.shape) == len(shape) and BATCH in shape[1:] and not stored.rate:
             given = np.moveaxis(stored.read(), shape.index(BATCH), 0).ravel()[start : start + values.size]
         else:
@@ -206,8 +205,8 @@ def _batches_of(binding: Binding) -> Iterator[_Batch]:
             yield _Batch(replace(cases[0], seed=row, **sizes), 1, example, sample.starts[row])
 
 
-def _run(trial: ModelTrial, problem: ModelProblem, carried: Outputs | None) -> Outputs:
-    reply = trial.sides[0].run(Request("run", replace(trial.callings[0], carried=carried), problem))
+def _run(trial: ModelTrial, problem: ModelProblem, carried: Mapping[str, Array] | None, start: int = 0) -> Outputs:
+    reply = trial.sides[0].run(Request("run", replace(trial.callings[0], carried=carried, start=start), problem))
     if reply.failure:
         raise Unavailable(f"{trial.sides[0].label} {reply.failure.text.rstrip('.')}, on your data.")
     return reply.outputs

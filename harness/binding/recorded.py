@@ -11,6 +11,7 @@ from ...cases.case import GIVEN, Case, parse_id
 from ...cases.errors import UsageError
 from ...cases.models.inputs import STEPS
 from ...cases.models.problem import ModelProblem
+from ...cases.problem import Outputs
 from ..judging.models.evidence import Extremes
 from ..opening.recording import EXAMPLE, GRADIENT, INPUT, LENGTHS, OUTPUT, SCALES
 from ..opening.replaying import ReplayedModel
@@ -20,17 +21,18 @@ from ..running.models.trial import ModelTrial, Scales
 from ..settings import Settings
 from .binding import Binding, bind
 from .probe import Obstacle
+from .views import declared_for
 
 
 def bind_to_recording(sides: Sequence[Side], replayed: Sequence[ReplayedModel | None], settings: Settings) -> Binding:
-    """`replayed` has the adapter of each side that is a recording. The inputs are laid out as the first of those has."""
+    """`replayed` has the adapter of each side that is a recording. The first of those lays out the inputs."""
     lead = 0 if replayed[0] else 1
     first = replayed[lead]
     assert first is not None
     recording, model = first.recording, first.model
     chosen = replace(settings, layout=settings.layout or model.layout)
     if settings.data is None:
-        chosen = replace(chosen, data=recording.arrays(EXAMPLE, INPUT), hop=model.frame or None, frame=None)
+        chosen = replace(chosen, data=_example_for(first, sides[1 - lead]), hop=model.frame or None, frame=None)
     binding = bind([sides[lead], sides[1 - lead]], chosen)
     if isinstance(binding, Obstacle):
         raise UsageError(binding.reason)
@@ -53,6 +55,19 @@ def bind_to_recording(sides: Sequence[Side], replayed: Sequence[ReplayedModel | 
         return replace(binding, trial=trial)
     links = [structs.replace(link, names=link.names[::-1]) for link in binding.links]
     return replace(binding, trial=replace(trial, sides=trial.sides[::-1], callings=trial.callings[::-1]), links=links)
+
+
+def _example_for(adapter: ReplayedModel, other: Side) -> Outputs:
+    """The recorded example, at the sizes that the other side fixes."""
+    arrays, main = adapter.recording.arrays(EXAMPLE, INPUT), adapter.model.inputs[0]
+    declared = declared_for(main.name, [other.description])
+    shape = (declared[1].shape or ()) if declared else ()
+    sizes = dict(zip(main.shape, shape)) if len(shape) == len(main.shape) else {}
+    for tensor in adapter.model.inputs:
+        for axis, name in enumerate(tensor.shape):
+            if name == STEPS and isinstance(size := sizes.get(name), int) and size > 1:
+                arrays[tensor.name] = arrays[tensor.name].take(np.arange(size), axis, mode="wrap")
+    return arrays
 
 
 def _has_gradients(side: Side, adapter: ReplayedModel | None) -> bool:

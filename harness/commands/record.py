@@ -11,6 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ...cases.case import GIVEN, Case
+from ...cases.dtypes import Array
 from ...cases.errors import Unavailable, UsageError
 from ...cases.models.inputs import BATCH, STEPS, Axes
 from ...cases.problem import Gradient, Outputs
@@ -145,7 +146,7 @@ def _shakes(trial: ModelTrial) -> list[Shake]:
 def _evidence(trial: ModelTrial, case: Case, shakes: list[Shake]) -> Outputs:
     side, calling, problem = trial.sides[0], trial.callings[0], trial.recipe.build(case)
     names = {reading.label: stored.OUTPUT + reading.name for reading in calling.readings}
-    gradients = {Gradient.of(feed.source): stored.GRADIENT + feed.name for feed in calling.feeds}
+    gradients: dict[str, str] = {Gradient.of(feed.source): stored.GRADIENT + feed.name for feed in calling.feeds}
 
     def results(shake: Shake | None, with_gradients: bool) -> Outputs:
         outputs = side.run(Request("run", calling, problem, gradients=with_gradients, shake=shake)).outputs
@@ -179,7 +180,7 @@ def _described(
         BATCH: BATCH not in trial.space.pins,
     }
 
-    def tensor(name: str, values: np.ndarray, in_a_call: Axes, axes: Axes) -> stored.RecordedTensor:  # type: ignore[type-arg]
+    def tensor(name: str, values: Array, in_a_call: Axes, axes: Axes) -> stored.RecordedTensor:
         roles = {in_a_call.time: STEPS, in_a_call.batch: BATCH}
         shape = [roles[axis] if is_free.get(roles.get(axis, "")) else size for axis, size in enumerate(values.shape)]
         return stored.RecordedTensor(name=name, dtype=values.dtype.name, shape=shape, time=axes.time, batch=axes.batch)
@@ -201,7 +202,7 @@ def _described(
         cases=cases,
         shakes=list(map(as_recorded, shakes)),
         layout=layouts.get(arrangement.layout),
-        frame=int(np.prod(problem.inputs[0].axes.rest(problem.inputs[0].shape))) * arrangement.by_calls,
+        frame=problem.inputs[0].axes.to_front(problem.values[problem.inputs[0].name])[0, 0].size * arrangement.by_calls,
         ordered=description.ordered,
         holds_state=description.holds_state,
         bidirectional=description.bidirectional,

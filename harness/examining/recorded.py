@@ -89,7 +89,9 @@ def _run(recorded: Recorded, trial: ModelTrial, progress: Progress) -> _Run:
                 run.agreeing.append(piece)
             if outcome.status == "differed":
                 run.failed.append((piece, outcome))
-                if not _has_room([piece for piece, _ in run.failed], _KEPT) and piece.printed:
+                # The next piece of a long recording would start from a state that B does not have.
+                is_long = piece.carried is not None or piece.start
+                if is_long or (piece.printed and not _has_room([piece for piece, _ in run.failed], _KEPT)):
                     break
     except Forgotten as reason:
         run.rows.append(question(str(reason)))

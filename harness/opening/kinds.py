@@ -117,7 +117,7 @@ def _without_starting(spec: object, is_whole: bool) -> Opened:
         )
     if live.framework_of(spec) or (isinstance(spec, str) and is_model(spec) and find_program(spec)):
         return Opened(spec, "program")
-    if framework_of_model(spec) and not callable(spec):
+    if framework_of_model(spec) and (not callable(spec) or hasattr(spec, "create_infer_request")):
         return Opened(spec, "program")
     if is_model(spec) or not (is_function(spec) or callable(spec)):
         if isinstance(spec, str) and not is_model(spec):

@@ -136,6 +136,12 @@ class Recording:
             if member.startswith(f"{self.side}/"):
                 case, _, name = member.removeprefix(f"{self.side}/").removesuffix(".npy").partition("/")
                 self._members.setdefault(case, {})[name] = member
+        inputs = {INPUT + tensor.name for tensor in self.model.inputs} if self.model else set()
+        for case in (*self.cases, EXAMPLE) if self.model else ():
+            if not (self.cases and inputs and inputs <= self._members.get(case, {}).keys()):
+                raise UsageError(f"{path} is a damaged recording (it lacks {case}). Record it again.")
+        if not self.cases:
+            raise UsageError(f"{path} is a damaged recording (it has no case). Record it again.")
 
     @property
     def cases(self) -> list[str]:

@@ -4,6 +4,7 @@ import functools
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -191,7 +192,7 @@ def _labelled(results: Outputs, calling: Calling, gradients: bool) -> Outputs:
 
 
 def as_recorded(shake: Shake) -> RecordedShake:
-    fields = vars(shake) | {"weights": shake.weights != frozenset()}
+    fields: dict[str, Any] = vars(shake) | {"weights": shake.weights != frozenset()}
     return RecordedShake(**fields)
 
 

@@ -158,6 +158,7 @@ class Calling:
     forgets: bool = False  # each call starts afresh
     # For a part of a long stream: the state that it starts from, by input. Its last state is then returned too.
     carried: Mapping[str, Array] | None = None
+    start: int = 0  # and the number of its first step
     experiment: Experiment = "plain"
     copies: int = 0  # of a row that runs alone, or 0 for as many as the batch has
     variant: Variant = Variant()

@@ -165,16 +165,18 @@ def _looped(program: Program, problem: ModelProblem, calling: Calling, around: A
         calling = replace(calling, state=tuple(pair for pair in calling.state if pair[1] != around.lost_state))
     if not around.reset_every:
         return carried_out(program, problem, calling)
-    if calling.carried:
-        calling = replace(calling, carried={})
-    blocks = np.split(np.arange(problem.steps), range(around.reset_every, problem.steps, around.reset_every))
-    results = [carried_out(program, problem.part(block), calling) for block in blocks]
+    period, afresh = around.reset_every, replace(calling, carried=None if calling.carried is None else {})
+    blocks = np.split(np.arange(problem.steps), range(period - calling.start % period, problem.steps, period))
+    callings = [calling if calling.start % period else afresh, *[afresh] * (len(blocks) - 1)]
+    results = [carried_out(program, problem.part(block), called) for block, called in zip(blocks, callings)]
     outputs = dict(results[-1])
     for reading in calling.readings:
         if not reading.last_only and (reading.axes.time is not None or calling.frame):
             parts = [result[reading.label] for result in results]
-            is_masked = any(map(np.ma.isMaskedArray, parts))
-            outputs[reading.label] = np.ma.concatenate(parts) if is_masked else np.concatenate(parts)
+            outputs[reading.label] = np.concatenate(parts)
+            if any(map(np.ma.isMaskedArray, parts)):
+                mask = np.concatenate([np.ma.getmaskarray(part) for part in parts])
+                outputs[reading.label] = np.ma.MaskedArray(outputs[reading.label], mask)
     return outputs
 
 

@@ -32,6 +32,11 @@ class Departure:
     def is_around(self) -> bool:
         return self.switches[0][0] in _AROUND
 
+    @functools.cached_property
+    def anywhere(self) -> "Departure":
+        """Without its place."""
+        return Departure(self.cause, self.switches)
+
     def holds_in(self, cell: str, layer: int, direction: int) -> bool:
         if self.is_around or self.cell not in ("", cell):
             return False

@@ -105,7 +105,7 @@ class StandIn:
         planted, sources = [], []
         given = np.concatenate([array.reshape(len(x), -1) for array in (x, *state)], axis=1)
         for place, suspect in enumerate(self.suspects):
-            here = tuple(each for each in suspect if each.holds_in(layer.cell, number, direction))
+            here = tuple(each.anywhere for each in suspect if each.holds_in(layer.cell, number, direction))
             planted.append(self._with(layer, number, direction, here))
             sources.append(firsts.setdefault((id(planted[-1]), given[place].tobytes()), place))
             if sources[-1] == place:

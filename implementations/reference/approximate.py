@@ -75,9 +75,9 @@ class Approximating(Exact):
 
     def _replaced(self, name: str, a: Array) -> Array:
         if (name, self._functions) == ("sigmoid", "sigmoid by tanh"):
-            return 0.5 + 0.5 * self._replaced("tanh", a / 2)
+            return np.asarray(0.5 + 0.5 * self._replaced("tanh", a / 2))
         if (name, self._functions) == ("tanh", "tanh by sigmoid"):
-            return 2 * self._replaced("sigmoid", 2 * a) - 1
+            return np.asarray(2 * self._replaced("sigmoid", 2 * a) - 1)
         if self._method in RATIONALS:
             above, below = RATIONALS[self._method]
             return np.asarray(np.clip(a * np.polyval(above, a * a) / np.polyval(below, a * a), -1, 1))

@@ -156,9 +156,7 @@ def main(models=300, from_outside=60, first_seed=0):
     if times:
         passing, naming = map(sum, zip(*times))
         ratios = [slow / quick for quick, slow in times]
-        print(
-            f"In {len(times)} commands, naming took {naming / passing:.2f} times as long as passing ({passing:.0f} s in all)."
-        )
+        print(f"In {len(times)} commands, naming took {naming / passing:.2f} times as long as passing.")
         print(f"The median ratio is {statistics.median(ratios):.2f}, and the largest {max(ratios):.2f}.")
 
 

@@ -85,7 +85,8 @@ def open_recordings(specs: Sequence[object], opened: ExitStack) -> list[Recordin
 def with_recording(
     specs: Sequence[object], recordings: Sequence[Recording | None], settings: Settings, opened: ExitStack
 ) -> WithRecording:
-    sides, replayed = [], []
+    sides = []
+    replayed: list[ReplayedModel | None] = []
     for index, (spec, recording) in enumerate(zip(specs, recordings)):
         if recording is None:
             sides.append(open_whole(spec, settings.for_side(index), opened))

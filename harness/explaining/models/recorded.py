@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ....cases.dtypes import Array
+from ....cases.problem import Gradient, Outputs
 from ....cases.thresholds import STAND_IN_GAP
 from ....implementations.programs.calling import Request
 from ....implementations.programs.departure import Departures
@@ -21,7 +22,7 @@ from ..outputs.search import Search
 from .planted import fine_approximation, suspects_for
 from .suspect import Suspect, cause_of
 
-_CONFIRMING_STEPS = 8192  # past the first wrong one; the reference takes about a second for them
+_CONFIRMING_STEPS = 4096  # past the first wrong one; the reference takes about a second for them
 _MOST_CONFIRMED = 8
 _DRAWN = (("typical", 48), ("saturated", 48), ("typical", 512))
 
@@ -44,17 +45,26 @@ def explain_recorded(trial: ModelTrial, side: int, failed: Sequence[tuple[Piece,
     piece, outcome = max(
         failed, key=lambda pair: (not pair[0].start, min(pair[0].problem.steps, 64), pair[0].case.batch)
     )
-    pieces = [_cut(*pair) for pair in failed]
+    pieces = [_cut(*pair) for pair in failed if pair[0] is piece or not pair[0].start]
+    if all(isinstance(name, Gradient) for _, each in failed for name in each.differing):
+        return Findings([Suspect(cause_of(trial, 1, "backward-only"), ModelTrial.forward)])
+    trial = trial.forward()
+    outcome = outcome if piece.printed else judged_piece(trial, piece)
+    if outcome.status != "differed":
+        return Findings()
     narrow = list(_narrow_types(trial, side, outcome))
     for suspect in narrow:
         if suspect.declared and _fits(granting(trial, [suspect]), pieces):
             return Findings([suspect])
     if piece.printed:
         unknown = {name: np.ma.getmaskarray(array) for name, array in piece.printed.outputs.items()}
-        wanted = {name: np.ma.MaskedArray(outcome.wanted[name], mask) for name, mask in unknown.items()}
+        wanted: Outputs = {name: np.ma.MaskedArray(outcome.wanted[name], mask) for name, mask in unknown.items()}
         outcome = replace(outcome, wanted=wanted)
     bench = Bench(
-        trial.calling(side, carried=piece.carried), side, outcome, piece.printed.steps if piece.printed else {}
+        trial.calling(side, carried=piece.carried, start=piece.start),
+        side,
+        outcome,
+        piece.printed.steps if piece.printed else {},
     )
     if bench.wanted:
         bench.find_sites()
@@ -109,7 +119,7 @@ def _cut(piece: Piece, outcome: Outcome) -> Piece:
 def first_wrong(outcome: Outcome) -> tuple[str, int, int]:
     """The output, the step and the row at which a gap begins. Of two outputs, the one that has steps is taken."""
     name = max(outcome.differing, key=lambda name: (type(name) is str, len(outcome.got[name])))
-    is_wrong = outcome.is_wrong(name).any(axis=-1)
+    is_wrong = np.asarray(outcome.is_wrong(name).any(axis=-1))
     step = int(is_wrong.any(axis=1).argmax())
     return name, step, int(is_wrong[step].argmax())
 
@@ -126,7 +136,9 @@ def _fits(trial: ModelTrial, pieces: Sequence[Piece]) -> bool:
 def _on_drawn(bench: Bench, departures: Departures) -> Iterator[tuple[Array, Array]]:
     """Some inputs that the other side was never given, each with the outputs of the suspect."""
     trial = bench.trial
-    calling = replace(bench.calling, carried=None, variant=replace(bench.calling.variant, departures=departures))
+    calling = replace(
+        bench.calling, carried=None, start=0, variant=replace(bench.calling.variant, departures=departures)
+    )
     for regime, steps in _DRAWN:
         problem = trial.recipe.build(
             trial.adapted(trial.space.fit(EXPERIMENTS[0], regime=regime, steps=steps, batch=1))
@@ -159,7 +171,8 @@ def _unlike(bench: Bench, explanations: list[Departures]) -> list[Departures]:
 
 def _deciding(bench: Bench, fitting: list[Departures]) -> Array:
     """Of the drawn inputs, the first on which the most suspects differ from each other."""
-    inputs, counts = [], []
+    inputs: list[Array] = []
+    counts = []
     for results in zip(*(_on_drawn(bench, departures) for departures in fitting)):
         inputs.append(results[0][0])
         counts.append(sum(not _are_alike(a, b) for (_, a), (_, b) in itertools.combinations(results, 2)))

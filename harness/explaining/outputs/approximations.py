@@ -31,6 +31,7 @@ _INTERVALS = (
 _FUNCTIONS = ("tanh", "sigmoid by tanh", "tanh and sigmoid", "sigmoid", "tanh by sigmoid")
 _JUMPING = ("nearest", "below", "inward")
 _LARGEST_GAP = 0.5  # as a share of the outputs
+_LEAST_MOVED = 0.1  # the share of the outputs that an approximation moves
 _REACH = 50  # the gap is within this factor of the error of the activations
 _FINALISTS = 6
 _KNOT_NUDGE = 1e-3
@@ -54,11 +55,13 @@ class _Gap:
     def may_be_one(self) -> bool:
         sites = self.bench.sites
         can_be_planted = sites.has_activations or (sites.layers and not sites.only_weights)
-        return bool(can_be_planted) and 0 < self.share < _LARGEST_GAP and self.window.is_exact
+        is_everywhere = (np.abs(self.gap) > self.window.printed).mean() > _LEAST_MOVED if self.gap.size else False
+        return bool(can_be_planted and is_everywhere) and 0 < self.share < _LARGEST_GAP and self.window.is_exact
 
     def effects(self, approximations: list[Approximation]) -> Array:
         suspects = [(*self.given, as_departure(approximation)) for approximation in approximations]
-        return np.nan_to_num(self.bench.values(suspects, self.window) - self.values, posinf=1e15, neginf=1e15)
+        effects: Array = self.bench.values(suspects, self.window) - self.values
+        return np.nan_to_num(effects, posinf=1e15, neginf=1e15)
 
     def left(self, effects: Array, among: Array | slice = slice(None)) -> Array:
         """The share of the gap that each leaves. What printing may have rounded away does not count."""

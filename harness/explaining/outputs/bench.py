@@ -2,6 +2,7 @@
 
 import functools
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,9 @@ _MOST_COLUMNS = 32  # of each output; those with the largest gaps are kept
 _MOST_ROWS = 64
 _VALUES_AT_ONCE = 4_000_000  # in one reply
 _MOST_AT_ONCE = 1024  # suspects
+_MOST_ALONE = 16  # suspects in a request, if each needs a call of its own
+_USUAL_STEPS, _COST_ALONE = 32, 8
+_SECONDS = 20.0  # after which no further large batch of suspects is started
 _LOOKING_AHEAD = 16  # at least so many further steps are run where later steps change earlier outputs
 
 
@@ -41,7 +45,7 @@ class Window:
         return np.asarray(np.nan_to_num(np.abs(values - self.wanted) / self.margins, nan=0.0, posinf=1e15))
 
     def scores(self, values: Array) -> Array:
-        """For each suspect, about the logarithm of its gaps. Early values, which one fault alone may move, count most."""
+        """For each suspect, about the logarithm of its gaps. Early values count most, as fewer faults move them."""
         is_known = ~np.isnan(values)
         weights = is_known / (8 + self.steps - self.steps.min(initial=0))
         weights = weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-30)
@@ -63,7 +67,8 @@ class Bench:
         assert isinstance(outcome.problem, ModelProblem) and outcome.expectation is not None
         self.trial, self.side, self.problem = trial, side, outcome.problem
         self.calling, self.sites = trial.callings_for(outcome.case)[side], Sites()
-        self.work = 0  # suspects that have run
+        self.work = 0.0  # about how many suspects could have run on a few steps in the time so far
+        self.deadline = time.monotonic() + _SECONDS
         planted, other = (outcome.got, outcome.wanted)[:: -1 if side else 1]
         rows = len(self.problem.lengths)
         names = [name for name in outcome.gaps if not isinstance(name, Gradient) and other[name].shape[1] == rows]
@@ -157,12 +162,16 @@ class Bench:
 
     def values(self, suspects: Sequence[Departures], window: Window) -> Array:
         """[suspects, values of the window], with NaN where a suspect says nothing."""
-        self.work += len(suspects)
+        self.work += (
+            len(suspects) * max(window.problem.steps / _USUAL_STEPS, 1) * (1 if self.sites.in_rows else _COST_ALONE)
+        )
         in_one = len(window.problem.lengths) * sum(array[:, 0].size for array in self.wanted.values())
         in_one = in_one * window.problem.steps // self.problem.steps + 1
-        at_once = int(np.clip(_VALUES_AT_ONCE // in_one, 1, _MOST_AT_ONCE))
+        at_once = int(np.clip(_VALUES_AT_ONCE // in_one, 1, _MOST_AT_ONCE if self.sites.in_rows else _MOST_ALONE))
         values = np.full((len(suspects), len(window.wanted)), np.inf)
         for start in range(0, len(suspects) if window.places else 0, at_once):
+            if start and time.monotonic() > self.deadline:
+                break
             chosen = tuple(suspects[start : start + at_once])
             request = Request("suspects", self.calling, window.problem, suspects=chosen, in_rows=self.sites.in_rows)
             outputs = self.trial.sides[self.side].run(request).outputs

@@ -105,12 +105,13 @@ def resets(bench: Bench, onset: int, of_all_layers: bool) -> list[Departure]:
 
     That of the recurrent layers is much quicker to try than that of all layers, and mostly the same.
     """
-    frame = bench.trial.recipe.frame
+    frame, start = bench.trial.recipe.frame, bench.calling.start
+    onset += start
     periods = {frame, *range(onset, max(onset - _NEAR_RESETS, 0), -1)}
     periods |= {1 << max(onset.bit_length() - 1, 0)}
-    periods = {period for period in periods if period < bench.problem.steps}
+    periods = {period for period in periods if period < start + bench.problem.steps}
     departures = [Departure.of("state-reset", reset_every=n) for n in sorted(periods) if n % frame == 0]
-    if bench.sites.layers and not (bench.sites.only_weights or bench.calling.frame):
+    if bench.sites.layers and not (bench.sites.only_weights or bench.calling.frame or start):
         departures = departures if of_all_layers else []
         departures += [Departure.of("state-reset", loses_state="hc", chunk=period) for period in sorted(periods)]
     if len(bench.calling.state) > 1 and bench.calling.frame:

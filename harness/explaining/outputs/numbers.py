@@ -29,7 +29,7 @@ def refined(bench: Bench, suspects: Sequence[Departures], window: Window) -> lis
     best = dict(enumerate(suspects))
     errors = dict.fromkeys(best, np.inf)
     trying = dict(best)
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS if suspects else 0):
         nudged = {key: _nudged(suspect) for key, suspect in trying.items()}
         runs = [run for key, suspect in trying.items() for run in (suspect, *nudged[key])]
         residuals = iter(np.nan_to_num((window.wanted - bench.values(runs, window)) / window.margins, nan=0.0))
@@ -78,7 +78,8 @@ def rescaled(values: Array, window: Window) -> tuple[Array, list[Departure]]:
 
 def rounded(bench: Bench, suspect: Departures, window: Window) -> Departures:
     """With the plainest numbers that still fit: a usual one, a power of two, or one of few digits."""
-    for place in reversed(range(len(numbers_of(suspect)))):
+    # A number may become plain only once another has.
+    for place in [*range(len(numbers_of(suspect)))] * min(len(numbers_of(suspect)), 2):
         numbers, options = numbers_of(suspect), []
         for plainer in _plainer(float(numbers[place])):
             options.append(with_numbers(suspect, np.where(np.arange(len(numbers)) == place, plainer, numbers)))

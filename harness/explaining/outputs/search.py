@@ -24,18 +24,18 @@ _MORE_STEPS, _MORE_VALUES = 64, 128  # for a second look
 _MOST_STEPS, _MOST_VALUES = 1024, 512  # for the last look, before the judge's
 _SHORTLIST = 4
 _CLEARLY_BETTER = 0.5  # a score that is less by this
+_COSTLY = ("gate-activation", "cell-activation")
+_MOST_BITS = 12  # that one value counts for, where it is only asked whether a search is worth starting
 _MOST_ALIKE = 40  # suspects that fit the first steps, and are followed further
 _PREDICTED_PAIRS = 150
-_MOST_HELD = 12
-_MOST_WORK = 16_000  # suspects
+_MOST_HELD = 9
+_MOST_WORK = 12_000  # suspects
 _AT_ONCE = 2048
-_SECONDS = 30.0
 
 
 class Search:
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
-        self._deadline = time.monotonic() + _SECONDS
         self._onsets: dict[Departures, float] = {}
         self._alone: dict[Departure, float] = {}  # each one's score
         self._in_pairs: dict[Departure, float] = {}  # the best score of a pair that it is in
@@ -45,7 +45,7 @@ class Search:
 
     @property
     def ran_out_of_time(self) -> bool:
-        return time.monotonic() > self._deadline
+        return time.monotonic() > self._bench.deadline
 
     def resets(self) -> list[Departures]:
         """Only a state that is lost, which is quick to try."""
@@ -65,13 +65,21 @@ class Search:
             yield self._approximations((), with_curve=True)
             return
         onset = int(self._onset(()))
+        last = self._window((), _MOST_STEPS, _MOST_VALUES)
+        if np.log2(last.gaps(bench.values([()], last)).clip(1, 2**_MOST_BITS)).sum() < EVIDENCE_BITS:
+            yield self._approximations((), with_curve=True)
+            return
         general, local = lineup.everywhere(bench.sites), lineup.in_places(bench.sites)
         of_input, (evident, delays) = lineup.of_the_input(bench), lineup.delays(bench)
         yield self.resets()
         yield self._verified([(delay,) for delay in (*evident, *delays)])
         self._leads = list(evident)
-        yield self._beside((), [*general, *of_input])
-        yield self._beside((), local)
+        if bench.sites.in_rows:
+            yield self._beside((), [*general, *of_input])
+        else:  # each suspect costs calls of its own
+            yield self._beside((), of_input)
+            yield self._beside((), general)
+        yield self._beside((), local) if bench.work < _MOST_WORK else []
         # These need windows of their own.
         if unflipped := [(each,) for each in (*general, *local) if _needs_all_steps((each,))]:
             yield self._tried(unflipped, self._window(unflipped[0]))
@@ -88,7 +96,10 @@ class Search:
             if np.isfinite(later := self._onset((held,))):
                 resets = lineup.resets(bench, int(later), of_all_layers=held in self._leads)
                 is_far = later > onset + _MORE_STEPS
-                yield self._beside((held,), [*resets, *(general if is_far else others)])
+                beside = general if is_far else others
+                # Each activation costs a run of its own, and all other suspects share a few.
+                yield self._beside((held,), [*resets, *(each for each in beside if each.cause not in _COSTLY)])
+                yield self._beside((held,), [each for each in beside if each.cause in _COSTLY])
             if count == 0:
                 yield self._approximations((), with_curve=False)
         yield self._approximations((), with_curve=True)
@@ -134,10 +145,10 @@ class Search:
                 found = self._tried(suspects[start : start + _AT_ONCE], self._window(given), given)
         return found
 
-    def _tried(self, suspects: list[Departures], window: Window, given: Departures = ()) -> list[Departures]:
-        if not suspects or not window.wanted.size:
+    def _tried(self, tried: Sequence[Departures], window: Window, given: Departures = ()) -> list[Departures]:
+        if not tried or not window.wanted.size:
             return []
-        suspects = [given, *suspects]
+        suspects = [given, *tried]
         values = self._bench.values(suspects, window)
         scores = window.scores(values)
         self._remember(suspects, values, scores)
@@ -157,8 +168,13 @@ class Search:
         steps = self._bench.problem.steps if _needs_all_steps(suspects[1]) else _FITTING_STEPS
         fitted = refined(self._bench, to_fit, self._window(given, steps, 2 * _VALUES))
         values = self._bench.values([given, *fitted], window)
-        self._remember([given, *fitted], values, window.scores(values))
-        return self._verified(fitted, given)
+        scores = window.scores(values)
+        self._remember([given, *fitted], values, scores)
+        # Numbers that fit a few steps may not be exact enough for many.
+        enough = scores[0] / 2 if window.is_exact else scores[0] - _CLEARLY_BETTER
+        near = [fitted[place] for place in np.argsort(scores[1:])[:_SHORTLIST] if scores[1 + place] < enough]
+        longer = self._window(given, max(steps, 2 * _MORE_STEPS), _MORE_VALUES)
+        return self._verified(near, given) or self._verified(refined(self._bench, near[:2], longer), given)
 
     def _worth_fitting(self, suspects: list[Departures], scores: Array, given: Departures) -> list[Departures]:
         """The best of each kind that has numbers. Beside another departure, it must be among the best of all."""
@@ -200,7 +216,7 @@ class Search:
         for first, effect in enumerate(effects[:-1]):
             errors = alone[first] + alone[first + 1 :] + 2 * effects[first + 1 :] @ effect
             pairs += [(errors[place], first, first + 1 + place) for place in np.argsort(errors)[:3]]
-        suspects = [(departures[first], departures[second]) for _, first, second in sorted(pairs)]
+        suspects: list[Departures] = [(departures[first], departures[second]) for _, first, second in sorted(pairs)]
         return [suspect for suspect in suspects if not _clash(*suspect)][:_PREDICTED_PAIRS]
 
     def _promising(self) -> Iterator[Departure]:

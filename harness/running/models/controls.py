@@ -204,7 +204,7 @@ class _Planter:
 
     def _refined(self, share: float, seen: Outcome) -> float:
         """A smaller change, as far as the gap promises. It counts only if it is planted and seen too."""
-        if self._is_heavy or seen.gap >= HUGE or not self._moves_in_proportion:
+        if self._is_heavy or self.judged or seen.gap >= HUGE or not self._moves_in_proportion:
             return share
         smaller = rounded_up(share * CLOSE_CALL / seen.gap)
         while smaller < share and self._planted(smaller, seen.case).status != "differed":

@@ -55,7 +55,7 @@ def judged_piece(trial: ModelTrial, piece: Piece) -> Outcome:
     printed = piece.printed
     if printed is None:
         return judged_on(trial, piece.case, piece.problem)
-    trial = trial.calling(0, carried=piece.carried)
+    trial = trial.calling(0, carried=piece.carried, start=piece.start)
     evidence = evidence_for(trial, piece.case, piece.problem)
 
     def supplied(wanted: Wanted) -> None:

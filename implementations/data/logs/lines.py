@@ -8,6 +8,7 @@ from pathlib import Path
 
 _VALUE = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf(?:inity)?))"
 _NUMBER = re.compile(rf"(?<![\w.])({_VALUE})(?:[fF]|ms|us|µs|s)?(?![\w]|\.\d)")
+_ONLY_NUMBERS = re.compile(r"[ \t]*(?:-?\d+(?:\.\d+)?(?:e[-+]\d+)?(?:[\s,]+|$))+")  # such a line is quick to split
 _PUNCTUATION = re.compile(r"[\s,;|\[\](){}\"']+")
 _NOT_DATA = re.compile(
     r"\x1b\[[\d;]*[A-Za-z]"  # a colour
@@ -17,7 +18,7 @@ _NOT_DATA = re.compile(
 )
 _ARRAY = re.compile(r"(\w+)\s*(?:\[[^\]]*\]\s*)+[\w\s()]*=")
 _COMMENT = re.compile(r"//.*|/\*.*?(?:\*/|$)")
-_DECIMAL_COMMA = re.compile(r"(?<![\d,])-?\d,0\d")
+_DECIMAL_COMMA = re.compile(r"(?<![\d,])-?\d,0\d|-0,\d|\d;\s*-?\d+,\d\d")
 _SOURCES = (".h", ".hpp", ".c", ".cc", ".cpp", ".inc", ".ino")
 _HEAD = 2**16
 
@@ -40,6 +41,9 @@ def lines_in(path: Path) -> Iterator[Line]:
             yield from _in_arrays(file)
             return
         for text in file:
+            if not has_commas and _ONLY_NUMBERS.fullmatch(text):
+                yield Line(("",), [text.replace(",", " ").split()])
+                continue
             text = _NOT_DATA.sub(" ", re.sub(r"(?<=\d),(?=\d)", ".", text) if has_commas else text)
             pieces = _NUMBER.split(text.replace("#", " "))
             if len(pieces) > 1:

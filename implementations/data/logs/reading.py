@@ -105,8 +105,8 @@ def _from_dump(path: Path, choice: str, expected: Expected) -> Numbers:
     names = [choice] if choice else _types_of_dump(path, size, expected)
     if len(names) != 1:
         raise Unclear(
-            f"{path} is a raw dump of {size:,} bytes, and the model gives {expected.count:,} values. Say what it holds, "
-            f"as in outputs:{path}:{next(iter(names), 'int16')}. The types are {', '.join(DUMPS)}."
+            f"{path} is a raw dump of {size:,} bytes, and the model gives {expected.count:,} values. "
+            f"Say what it holds, as in outputs:{path}:{next(iter(names), 'int16')}. The types are {', '.join(DUMPS)}."
         )
     dtype = DUMPS[names[0]]
     if size < dtype.itemsize:

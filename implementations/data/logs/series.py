@@ -15,6 +15,7 @@ _MOST_PATTERNS = 1000
 _MOST_COLUMNS = 64  # of a list, that are looked at one by one
 _FEWEST_COUNTED = 4  # lines, before a column passes for a counter or a clock
 _BLOCK = 2**16
+_SAMPLE = 1000  # numbers of a block, whose digits are counted
 _TOKEN = re.compile(r"[-+]?(\d*)\.?(\d*)(?:[eE]([-+]?\d+))?")
 
 
@@ -127,7 +128,7 @@ class Digits:
     significant: int = 1
 
     def add(self, token: str) -> None:
-        if parts := _TOKEN.fullmatch(token):
+        if token and (parts := _TOKEN.fullmatch(token)):
             self.decimals = max(self.decimals, len(parts[2]) - int(parts[3] or 0))
             self.significant = max(self.significant, len((parts[1] + parts[2]).lstrip("0")))
 
@@ -151,6 +152,6 @@ def values_of(path: Path, series: Series, digits: Digits) -> Iterator[Array]:
 
 
 def _parsed(tokens: list[str], digits: Digits) -> Array:
-    for token in set(tokens):
+    for token in (*tokens[:: 1 + len(tokens) // _SAMPLE], max(tokens, key=len, default="")):
         digits.add(token)
     return np.array(tokens, np.float64)

@@ -1,0 +1,191 @@
+"""`outputs:FILE` as a side."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import soundfile
+from firmware import Amp, causes, export, export_one_step, log, port, signal
+
+from rnnparity import UsageError, compare
+from rnnparity.harness.binding import frames
+from rnnparity.reports.html.page import to_html
+
+MODEL, X = Amp(), signal()
+Y = port(MODEL, X)[:, 0]
+
+
+def text(lines, encoding="utf-8", end="\n"):
+    return lambda path: path.write_bytes(end.join(lines).encode(encoding))
+
+
+FILES = {
+    "y.npy": lambda path: np.save(path, Y),
+    "half.npy": lambda path: np.save(path, Y.astype(np.float16)),
+    "y.npz": lambda path: np.savez(path, anything=Y[None, :, None]),
+    "y.wav": lambda path: soundfile.write(path, Y, 8000, "PCM_16"),
+    "dump.bin": lambda path: Y.tofile(path),
+    "short.csv": text(f"{y:g}" for y in Y),
+    "indexed.csv": text(["n,time,out", *(f"{n},{n / 8:.3f},{y:.5f}" for n, y in enumerate(Y))], "utf-8-sig", "\r\n"),
+    "commas.csv": text(f"{n};{y:.5f}".replace(".", ",") for n, y in enumerate(Y)),
+    "blocks.txt": text("out: " + ", ".join(f"{y:.4e}" for y in Y[n : n + 16]) for n in range(0, len(Y), 16)),
+    "numpy.txt": text([str(Y)]),
+    "y.h": text(
+        ["/* 2 arrays,", "v1.5 */", "int size[1] = {200};", "float y[200] = { // 0.5", *(f"{y:.6f}f," for y in Y), "};"]
+    ),
+    "colours.log": text(
+        f"\x1b[32m2024-05-01 12:00:{n // 10:02}.{n % 10}00 -> step {n}: y={y:.5f} took 12 us\x1b[0m"
+        for n, y in enumerate(Y)
+    ),
+    "powershell.log": text((f"y {y:.5f}" for y in Y), "utf-16"),
+    "truncated.log": text(f"{np.trunc(y * 1e4) / 1e4:.4f}" for y in Y),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_right_outputs_pass_however_they_were_saved(name):
+    FILES[name](Path(name))
+    result = compare(MODEL, f"outputs:{name}", data=X[None])
+    assert result.equivalent and result.resolution.share, result
+    assert f"From {name}: 200 values" in result.sections[0].notes[0]
+
+
+@pytest.mark.parametrize(
+    "side", [lambda: log(Y[:1, None]), lambda: log(Y[:, None], digits=1), lambda: log(Y[:2, None], digits=3)]
+)
+def test_too_few_numbers_or_digits_are_inconclusive(side):
+    result = compare(MODEL, side(), data=X[None])
+    assert result.verdict == "inconclusive" and "Print more" in result.open_questions[0]
+
+
+@pytest.mark.parametrize("wrong", [Y[150] + 0.001, np.nan, np.inf])
+def test_one_wrong_number_is_found_with_its_step_and_its_second(wrong):
+    soundfile.write("in.wav", X, 100, "FLOAT")
+    result = compare(MODEL, log(np.where(np.arange(200) == 150, wrong, Y)[:, None]), data="in.wav")
+    beginning = result.sections[0].beginning
+    assert (result.verdict, result.causes, beginning.row, beginning.step, beginning.second) == (
+        "different",
+        [],
+        0,
+        150,
+        1.5,
+    )
+    assert "at step 150, at 1.5 s" in str(result) and "Both outputs where the gap begins" in to_html(result)
+
+
+def test_the_gap_between_two_models_begins_in_a_row_of_the_data():
+    x = np.zeros((5, 9, 1), np.float32)
+    x[3, 6] = 40
+    beginning = compare(MODEL, lambda x: MODEL(x.clamp(-30, 30)), data=x, cases=20, layout="batch-major")
+    assert (beginning.sections[0].beginning.row, beginning.sections[0].beginning.step) == (3, 6)
+
+
+@pytest.mark.parametrize(
+    ("lines", "choice"),
+    [
+        ([f"in={x[0]:.5f} out={y:.5f}" for x, y in zip(X, Y)], "out"),
+        ([f"{x[0]:.5f},{y:.5f}" for x, y in zip(X, Y)], "2"),
+    ],
+)
+def test_a_log_with_several_readings_is_a_question_that_names_the_answers(lines, choice):
+    text(lines)(Path("two.log"))
+    result = compare(MODEL, "outputs:two.log", data=X[None])
+    assert result.verdict == "inconclusive" and f"outputs:two.log:{choice} for" in result.open_questions[0]
+    assert compare(MODEL, f"outputs:two.log:{choice}", data=X[None]).equivalent
+
+
+def test_a_dump_of_whole_numbers_needs_its_type_unless_its_size_tells():
+    np.int16(Y[:150] * 32768).tofile("pcm.raw")
+    assert "outputs:pcm.raw:int16" in compare(MODEL, "outputs:pcm.raw", data=X[None]).open_questions[0]
+    assert causes(compare(MODEL, "outputs:pcm.raw:int16", data=X[None]))["output-scale"]["gain"] == 32768
+
+
+def test_the_values_of_a_step_may_have_a_label_each():
+    model, x = Amp(2, 3), signal(30, 2)
+    text(f"t={t} left: {a:.5f} up: {b:.5f} down: {c:.5f}" for t, (a, b, c) in enumerate(port(model, x)))(Path("a.log"))
+    assert compare(model, "outputs:a.log", data=x[None]).equivalent
+
+
+def test_whole_numbers_are_read_with_the_scale_of_a_quantised_output():
+    model = onnx.load(export(MODEL, "amp.onnx"))
+    graph, make = model.graph, onnx.helper.make_node
+    graph.initializer.extend(map(onnx.numpy_helper.from_array, (np.float32(0.01), np.int8(-7)), ("scale", "zero")))
+    graph.node.append(make("QuantizeLinear", [graph.output[0].name, "scale", "zero"], ["bytes"]))
+    graph.node.append(make("DequantizeLinear", ["bytes", "scale", "zero"], ["y"]))
+    graph.output[0].name = "y"
+    np.savetxt("bytes.txt", np.rint(Y / 0.01) - 7, "%d")
+    result = compare(model, "outputs:bytes.txt", data=X[None])
+    assert result.equivalent and "0.01 × (value − -7)" in str(result), result
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (None, {"data": X[None]}, "There is no file 'a.log'"),
+        ("", {"data": X[None]}, "is empty"),
+        ("boot\nno luck\n", {"data": X[None]}, "holds no numbers"),
+        ("0.5", {}, "Add --data"),
+        ("0.5", {"data": X[None], "weights": "a"}, "--weights cannot be used"),
+        ("0.5", {"data": X[None], "hop": 0}, "hop=0 is out of range"),
+    ],
+)
+def test_bad_input_is_refused_with_the_next_step(content, options, message):
+    if content is not None:
+        Path("a.log").write_text(content)
+    with pytest.raises(UsageError, match=message):
+        compare(MODEL, "outputs:a.log", **options)
+
+
+def overlapping(sound, hop, frame):
+    padded = np.concatenate([np.zeros(frame - hop, np.float32), sound])
+    return np.stack([padded[start : start + frame] for start in range(0, len(sound) - hop + 1, hop)])
+
+
+class TestOneFrameAtATime:
+    MODEL, SOUND = Amp(6, 2), signal(1000)[:, 0]
+    FRAMES = overlapping(SOUND, 4, 6)
+
+    @pytest.fixture
+    def model(self, monkeypatch):
+        monkeypatch.setattr(frames, "_VALUES_IN_A_PIECE", 600)
+        soundfile.write("in.wav", self.SOUND, 1000, "FLOAT")
+        return onnx.load(export_one_step(self.MODEL, "step.onnx"))
+
+    def test_the_state_is_carried_from_piece_to_piece(self, model):
+        side = log(port(self.MODEL, self.FRAMES))
+        for options in ({"data": "in.wav", "hop": 4}, {"data": self.FRAMES}, {"data": self.FRAMES[None]}):
+            result = compare(model, side, **options)
+            assert (result.verdict, result.cases_run) == ("equivalent", 3)
+
+    def test_frames_without_their_overlap_are_named(self, model):
+        side = log(port(self.MODEL, self.FRAMES * (np.arange(6) >= 2)))
+        assert causes(compare(model, side, data="in.wav", hop=4)) == {"missing-context": 2}
+
+    @pytest.mark.parametrize("block", [30, 128, 100])
+    def test_a_lost_state_is_named_in_any_piece_and_can_be_allowed(self, model, block):
+        side = log(port(self.MODEL, self.FRAMES, block=block))
+        result = compare(model, side, data="in.wav", hop=4)
+        beginning = result.sections[0].beginning
+        assert (causes(result), beginning.step, beginning.second) == ({"state-reset": block}, block, 4 * block / 1000)
+        assert compare(model, side, data="in.wav", hop=4, allow=["state-reset"]).equivalent
+
+    def test_two_models_take_a_recording_frame_by_frame(self, model):
+        result = compare(model, onnx.load("step.onnx"), data="in.wav", hop=4, cases=20)
+        assert result.equivalent and any(row.check == "outputs on your data" for row in result.sections[0].ledger)
+
+    def test_a_hop_that_leaves_samples_out_is_refused(self, model):
+        with pytest.raises(UsageError, match="--hop 7 is more than the 6 samples"):
+            compare(model, log(Y[:, None]), data="in.wav", hop=7)
+
+
+def test_a_long_sound_runs_in_pieces_that_each_begin_with_the_end_of_the_one_before(monkeypatch):
+    monkeypatch.setattr(frames, "LONGEST_AT_ONCE", 500)
+    monkeypatch.setattr(frames, "_VALUES_IN_A_PIECE", 400)
+    x = signal(1100)
+    soundfile.write("in.wav", x, 1000, "FLOAT")
+    y = port(MODEL, x)
+    result = compare(MODEL, log(y), data="in.wav")
+    assert (result.verdict, result.cases_run) == ("equivalent", 3)
+    y[1000] += 0.01
+    assert compare(MODEL, log(y), data="in.wav").sections[0].beginning.step == 1000
