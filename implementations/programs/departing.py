@@ -111,7 +111,8 @@ class Departing:
         return results
 
     def _planted(self, problem: ModelProblem, calling: Calling, suspects: Sequence[Departures]) -> Program:
-        if all(departure.is_around for suspect in suspects for departure in suspect):
+        # Only the program with the stand-in is known to take a larger batch.
+        if len(suspects) == 1 and all(departure.is_around for departure in suspects[0]):
             return self._program
         if self._replaced is None:
             layers = self._recurrent(problem, calling)

@@ -153,14 +153,13 @@ def test_suspects_are_planted_in_the_weights_of_a_jax_model():
 
 
 def test_causes_that_fit_alike_are_listed_with_an_input_that_decides():
-    """Without biases and input, a doubled bias cannot show; on silence, a lost input matrix cannot."""
-    model, silence = Amp(2), np.zeros((40, 2), np.float32)
-    model.lstm.weight_ih_l0.data[:, 1] = 0
+    """On this constant input, twice the input does the same as twice the bias."""
+    model, constant = Amp(2), np.full((40, 2), 0.25, np.float32)
     model.lstm.bias_hh_l0.data[:] = 0
-    model.lstm.bias_ih_l0.data[:] = model.lstm.weight_ih_l0.data[:, 0] / 2
-    result = against(port(model, silence + 0.5), model, silence)
+    model.lstm.bias_ih_l0.data[:] = 0.25 * model.lstm.weight_ih_l0.data.sum(1)
+    result = against(port(model, 2 * constant), model, constant)
     text = result.sections[0].unexplained.text
     assert (result.verdict, result.causes) == ("different", [])
     assert "bias-handling" in text and "input-scale" in text and "device-deciding.npy" in text
     deciding = np.load("device-deciding.npy")[0]
-    assert list(causes(against(port(model, deciding + 0.5), model, deciding))) == ["input-scale"]
+    assert list(causes(against(port(model, 2 * deciding), model, deciding))) == ["input-scale"]

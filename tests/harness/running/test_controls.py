@@ -10,6 +10,12 @@ from loops import Net, X, causes, exported, loop, rows
 from torch import nn
 
 from rnnparity import check, compare
+from rnnparity.cases.case import MODEL, Case
+from rnnparity.harness.binding.binding import bind
+from rnnparity.harness.opening.programs import open_program
+from rnnparity.harness.running.models.controls import Changed, further_cases
+from rnnparity.harness.settings import Settings
+from rnnparity.reports.result import Resolution
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -266,3 +272,39 @@ def test_a_planted_fault_is_not_taken_for_the_noise_of_a_narrow_type():
     quantize_dynamic("float.onnx", "int8.onnx", weight_type=QuantType.QUInt8)
     result = compare("float.onnx", "int8.onnx", allow=["reduced-precision"], cases=10)
     assert result and result.resolution.planted_in == "earlier steps", result
+
+
+def test_weights_that_are_allowed_to_differ_vouch_for_no_blind_column():
+    def with_a_blind_output(y):
+        return y[..., :3], 100 + 0.1 * y[..., 3:]
+
+    options = {"data": X, "cases": 10, "allow": ["reduced-precision", "different-weights"]}
+    port = Net(with_a_blind_output).half()
+    result = compare(Net(with_a_blind_output), port, **options)
+    assert result and "only the equal weights" in str(result), str(result)
+    port.head.weight.data[3] += 0.05
+    result = compare(Net(with_a_blind_output), port, **options)
+    assert result.verdict == "inconclusive" and "only the equal weights" not in str(result), str(result)
+
+
+def test_a_blind_run_goes_on_to_the_far_lengths_and_batches_that_it_has_not_tried():
+    side = open_program(Net().eval(), Settings())
+    trial = bind([side, side], Settings()).trial
+    tried, *others = trial.far
+    control = Changed([], Resolution(planted_in="columns"))
+    assert others and further_cases(trial, control, [Case(MODEL, 4, 2), tried], 0) == others
+
+
+def test_the_control_names_the_weights_that_it_found_to_have_no_effect():
+    class Unused(nn.Module):
+        def __init__(self):
+            super().__init__()
+            torch.manual_seed(0)
+            self.head, self.spare = nn.Linear(3, 4), nn.GRU(4, 4)
+
+        def forward(self, x):
+            return self.head(x)
+
+    result = compare(Unused(), Unused().half(), data=X, cases=10, allow=["reduced-precision"])
+    (reason,) = (row.reason for row in result.sections[0].ledger if row.check == "control: changed")
+    assert reason.startswith("no output depends on the recurrent weights"), result

@@ -47,7 +47,7 @@ FILES = {
 def test_right_outputs_pass_however_they_were_saved(name):
     FILES[name](Path(name))
     result = compare(MODEL, f"outputs:{name}", data=X[None])
-    assert result.equivalent and result.resolution.share, result
+    assert result.equivalent and result.resolution.share, str(result)
     assert f"From {name}: 200 values" in result.sections[0].notes[0]
 
 
@@ -116,7 +116,7 @@ def test_whole_numbers_are_read_with_the_scale_of_a_quantised_output():
     graph.output[0].name = "y"
     np.savetxt("bytes.txt", np.rint(Y / 0.01) - 7, "%d")
     result = compare(model, "outputs:bytes.txt", data=X[None])
-    assert result.equivalent and "0.01 × (value − -7)" in str(result), result
+    assert result.equivalent and "0.01 × (value − -7)" in str(result), str(result)
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def golden(tmp_path_factory):
 )
 def test_a_right_port_passes_against_a_recording(golden, side):
     result = compare(golden, side())
-    assert result.equivalent and result.resolution.share, result
+    assert result.equivalent and result.resolution.share, str(result)
 
 
 def test_a_recording_may_be_either_side_or_both(golden):
