@@ -161,11 +161,21 @@ def _of_steps(data: Data, main: str, shape: tuple[int | str, ...]) -> Framing | 
     if fits or not 0 < len(others) <= 2 or (is_batch_free and not features):
         return None
     time, batch = others[-1], others[0] if len(others) == 2 else None
-    if batch is not None and len(stored.shape) == len(shape) and isinstance(shape[time], str):
-        time, batch = batch, time
+    if len(stored.shape) == len(shape) and _are_examples(data, main, others[0], len(others) == 2):
+        return None
     recordings = [_steps_first(part.arrays[main], time, batch) for part in data.parts]
     first = recordings[0].read(slice(1))[0, 0].reshape([size if isinstance(size, int) else 1 for size in shape])
     return Framing(data, main, recordings, Stored.of(first))
+
+
+def _are_examples(data: Data, main: str, axis: int, has_further_axis: bool) -> bool:
+    """Whether that axis of an array holds examples, where the array has as many axes as the model's input.
+
+    Only the rows of a plain table are steps, unless another array has something for each, such as a label.
+    """
+    shape = data.arrays[main].shape
+    has_partner = any(name != main and shape[axis] in stored.shape for name, stored in data.arrays.items())
+    return has_further_axis or (axis == 0 and (len(shape) > 2 or has_partner))
 
 
 def _steps_first(stored: Stored, time: int, batch: int | None) -> Stored:

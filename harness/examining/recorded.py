@@ -25,7 +25,7 @@ from .assurance import why_a_is_noisy, with_same_control
 from .beginning import beginning_in
 from .examination import Progress
 
-_KEPT = 6  # pieces that differ, and pieces that agree
+_KEPT = 30  # pieces that differ, and pieces that agree
 _KEPT_VALUES = 1_000_000
 
 
@@ -85,7 +85,7 @@ def _run(recorded: Recorded, trial: ModelTrial, progress: Progress) -> _Run:
             outcome = judged_piece(trial, piece)
             run.tally.add(outcome)
             progress(trial.name, run.tally.cases, 0)
-            if outcome.status == "agreed" and _has_room(run.agreeing, 5 * _KEPT):
+            if outcome.status == "agreed" and _has_room(run.agreeing, _KEPT):
                 run.agreeing.append(piece)
             if outcome.status == "differed":
                 run.failed.append((piece, outcome))

@@ -30,6 +30,7 @@ from ...opening.side import Side
 from ...opening.workers.runner import InProcess, NotRecorded
 from ...settings import Settings
 
+_NARROW = "reduced-precision"
 _NOT_FOR_A_FILE = ("weights", "case", "inputs", "corpus", "assume", "cell", "dtype")
 
 
@@ -65,7 +66,7 @@ def compare_with_printed(a: object, b: object, settings: Settings, opened: ExitS
         except Unclear as unclear:
             return with_open_row(summarise(infos, [], settings.seed, []), question(str(unclear)))
         trial = replace(
-            binding.trial.judging(precision=side.description.precision),
+            binding.trial,
             name="your data",
             sides=(side, other),
             callings=(calling, calling),
@@ -73,6 +74,12 @@ def compare_with_printed(a: object, b: object, settings: Settings, opened: ExitS
         )
         recorded = Recorded(trial, printed.pieces, 0, functools.partial(_save_deciding, path))
         section = examine_recorded(recorded, settings, progress)
+        precision = side.description.precision
+        if precision and section.verdict == "different" and {cause.id for cause in section.causes} <= {_NARROW}:
+            # Kernels for a narrow type may agree to the last bit, and need not.
+            note = f"They are not the same to the last digit, so both were judged as {precision}."
+            coarse = replace(trial.judging(precision=precision), notes=(*trial.notes, note))
+            section = examine_recorded(replace(recorded, trial=coarse), settings, progress)
     return structs.replace(summarise(infos, [section], settings.seed, []), scope="whole", binding=binding.links)
 
 

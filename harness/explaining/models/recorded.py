@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ....cases.dtypes import Array
+from ....cases.models.inputs import BATCH
 from ....cases.problem import Gradient, Outputs
 from ....cases.thresholds import STAND_IN_GAP
 from ....implementations.programs.calling import Request
@@ -15,7 +16,7 @@ from ....implementations.programs.departure import Departures
 from ....implementations.programs.precision import half_type_of
 from ...judging.outcome import Outcome
 from ...running.models.properties import EXPERIMENTS
-from ...running.models.recorded import Piece, judged_piece
+from ...running.models.recorded import Piece, Printed, judged_piece
 from ...running.models.trial import ModelTrial
 from ..outputs.bench import Bench
 from ..outputs.search import Search
@@ -53,9 +54,11 @@ def explain_recorded(trial: ModelTrial, side: int, failed: Sequence[tuple[Piece,
     if outcome.status != "differed":
         return Findings()
     narrow = list(_narrow_types(trial, side, outcome))
-    for suspect in narrow:
-        if suspect.declared and _fits(granting(trial, [suspect]), pieces):
-            return Findings([suspect])
+    declared = [suspect for suspect in narrow if suspect.declared and _fits(granting(trial, [suspect]), pieces)]
+    if declared and not piece.printed:
+        return Findings(declared[:1])
+    if piece.printed:
+        piece, outcome = _as_one_batch(piece, outcome, failed)
     if piece.printed:
         unknown = {name: np.ma.getmaskarray(array) for name, array in piece.printed.outputs.items()}
         wanted: Outputs = {name: np.ma.MaskedArray(outcome.wanted[name], mask) for name, mask in unknown.items()}
@@ -74,12 +77,52 @@ def explain_recorded(trial: ModelTrial, side: int, failed: Sequence[tuple[Piece,
         for departures in _unlike(bench, search.explanations())[:_MOST_CONFIRMED]
         if _fits(granting(trial, suspects_for(bench, departures)), pieces)
     ]
+    if declared and not fitting:
+        return Findings(declared[:1])
     if not fitting:
         can_approximate = (bench.sites.layers and not bench.sites.only_weights) or bench.sites.has_activations
         if_allowed = [*narrow, *([fine_approximation(trial, side)] if can_approximate else [])]
         return Findings(if_allowed=if_allowed, ran_out_of_time=search.ran_out_of_time)
     first, *rivals = [suspects_for(bench, departures) for departures in fitting]
     return Findings(first, rivals, _deciding(bench, fitting) if rivals else None)
+
+
+def _as_one_batch(piece: Piece, outcome: Outcome, failed: Sequence[tuple[Piece, Outcome]]) -> tuple[Piece, Outcome]:
+    """With the rows of the other pieces of its shape, since one example may hold too few numbers to name a cause."""
+    problem = piece.problem
+    alike = [pair for pair in failed if _shapes(pair[0]) == _shapes(piece) and not pair[0].start]
+    if len(alike) < 2 or piece.start or piece.carried is not None or BATCH not in problem.inputs[0].shape:
+        return piece, outcome
+    assert piece.printed and outcome.expectation
+
+    def joined(parts: Sequence[Outputs]) -> Outputs:
+        arrays = {
+            name: [np.broadcast_to(part[name], outcome.got[name].shape) for part in parts] for name in outcome.gaps
+        }
+        return {name: np.concatenate(each, axis=1) for name, each in arrays.items()}
+
+    values = dict(problem.values)
+    for given in (given for given in problem.inputs if BATCH in given.shape):
+        values[given.name] = np.concatenate([each.problem.values[given.name] for each, _ in alike], given.axes.batch)
+    problem = replace(problem, values=values, lengths=np.concatenate([each.problem.lengths for each, _ in alike]))
+    printed = [each.printed for each, _ in alike if each.printed]
+    masks = joined([{name: np.ma.getmaskarray(array) for name, array in each.outputs.items()} for each in printed])
+    outputs: Outputs = {
+        name: np.ma.MaskedArray(a, masks[name]) for name, a in joined([p.outputs for p in printed]).items()
+    }
+    envelopes = joined([each.expectation.envelopes for _, each in alike if each.expectation])
+    together = replace(
+        outcome,
+        problem=problem,
+        got=joined([each.got for _, each in alike]),
+        wanted=joined([each.wanted for _, each in alike]),
+        expectation=replace(outcome.expectation, envelopes=envelopes),
+    )
+    return replace(piece, problem=problem, printed=Printed(outputs, joined([each.steps for each in printed]))), together
+
+
+def _shapes(piece: Piece) -> list[tuple[int, ...]]:
+    return [array.shape for array in piece.problem.values.values()]
 
 
 def _narrow_types(trial: ModelTrial, side: int, outcome: Outcome) -> Iterator[Suspect]:

@@ -90,7 +90,7 @@ class Bench:
 
     def find_sites(self) -> None:
         """Through a stand-in if there can be one, and else through the weights."""
-        problem = self.window(8, 16).problem
+        problem = self._batches(self.window(8, 16).problem)[0]
         for only_weights in (False, True):
             calling = replace(self.calling, variant=replace(self.calling.variant, only_weights=only_weights))
             found = self.trial.sides[self.side].run(Request("sites", calling, problem)).found
@@ -115,7 +115,8 @@ class Bench:
 
     def _window(self, kept: int, run: int, count: int) -> Window:
         rows = self._rows[:count]
-        size = self.trial.space.pins.get("batch") or self.trial.limits.size("batch", count)
+        fixed = self.trial.space.pins.get("batch")
+        size = math.ceil(count / fixed) * fixed if fixed else self.trial.limits.size("batch", count)
         problem = self.problem.part(np.arange(run) if run < self.problem.steps else None, np.resize(rows, size))
         places, parts = {}, [np.zeros((4, 0))]
         for name, columns in self._columns.items():
@@ -130,6 +131,13 @@ class Bench:
                 )
         wanted, margins, printed, steps = np.concatenate(parts, axis=1)
         return Window(problem, places, wanted, margins, printed, steps, self._is_causal or run == self.problem.steps)
+
+    def _batches(self, problem: ModelProblem) -> list[ModelProblem]:
+        """The problem in parts, if the side takes a fixed number of rows."""
+        rows, fixed = np.arange(len(problem.lengths)), self.trial.space.pins.get("batch")
+        if not fixed or len(rows) <= fixed:
+            return [problem]
+        return [problem.part(rows=rows[start : start + fixed]) for start in range(0, len(rows), fixed)]
 
     def _kept(self, name: str, kept: int, run: int) -> int:
         """How many steps of an output belong to the first `kept` of the input."""
@@ -151,14 +159,24 @@ class Bench:
         steps = self.trial.limits.size("steps", min(16, self.problem.steps // 2 + 1))
         if "steps" in self.trial.space.pins or steps >= self.problem.steps:
             return False
-        early = self.trial.sides[self.side].run(Request("run", self.calling, self.problem.part(np.arange(steps))))
+        problem = self._batches(self.problem)[0].part(np.arange(steps))
+        early = self.trial.sides[self.side].run(Request("run", self.calling, problem)).outputs
         for name in self._timed:
-            array = early.outputs.get(name)
-            if array is None or len(array) < self._kept(name, steps, steps):
+            if name not in early or len(early[name]) < self._kept(name, steps, steps):
                 return False
-            if (np.abs(array - self.as_it_is[name][: len(array)]) > self._margins[name][: len(array)]).any():
+            first = slice(early[name].shape[0]), slice(early[name].shape[1])
+            if (np.abs(early[name] - self.as_it_is[name][first]) > self._margins[name][first]).any():
                 return False
         return True
+
+    def _outputs(self, suspects: tuple[Departures, ...], problem: ModelProblem) -> Outputs:
+        """Each as [suspects, T, B, columns]."""
+        replies = []
+        for batch in self._batches(problem):
+            request = Request("suspects", self.calling, batch, suspects=suspects, in_rows=self.sites.in_rows)
+            replies.append(self.trial.sides[self.side].run(request).outputs)
+        names = [name for name in replies[0] if name in self.wanted and all(name in reply for reply in replies)]
+        return {name: np.concatenate([reply[name] for reply in replies], axis=2) for name in names}
 
     def values(self, suspects: Sequence[Departures], window: Window) -> Array:
         """[suspects, values of the window], with NaN where a suspect says nothing."""
@@ -172,9 +190,7 @@ class Bench:
         for start in range(0, len(suspects) if window.places else 0, at_once):
             if start and time.monotonic() > self.deadline:
                 break
-            chosen = tuple(suspects[start : start + at_once])
-            request = Request("suspects", self.calling, window.problem, suspects=chosen, in_rows=self.sites.in_rows)
-            outputs = self.trial.sides[self.side].run(request).outputs
+            outputs = self._outputs(tuple(suspects[start : start + at_once]), window.problem)
             if all(name in outputs and outputs[name].shape[1] > at[0].max() for name, at in window.places.items()):
                 parts = [outputs[name][(slice(None), *at)] for name, at in window.places.items()]
                 values[start : start + at_once] = np.concatenate(parts, axis=1)

@@ -108,15 +108,17 @@ def test_the_values_of_a_step_may_have_a_label_each():
 
 
 def test_whole_numbers_are_read_with_the_scale_of_a_quantised_output():
-    model = onnx.load(export(MODEL, "amp.onnx"))
+    centred = Amp()
+    centred.head.bias.data -= Y.mean()
+    model = onnx.load(export(centred, "amp.onnx"))
     graph, make = model.graph, onnx.helper.make_node
-    graph.initializer.extend(map(onnx.numpy_helper.from_array, (np.float32(0.01), np.int8(-7)), ("scale", "zero")))
+    graph.initializer.extend(map(onnx.numpy_helper.from_array, (np.float32(0.002), np.int8(-7)), ("scale", "zero")))
     graph.node.append(make("QuantizeLinear", [graph.output[0].name, "scale", "zero"], ["bytes"]))
     graph.node.append(make("DequantizeLinear", ["bytes", "scale", "zero"], ["y"]))
     graph.output[0].name = "y"
-    np.savetxt("bytes.txt", np.rint(Y / 0.01) - 7, "%d")
+    np.savetxt("bytes.txt", np.clip(np.rint(port(centred, X) / 0.002) - 7, -128, 127), "%d")
     result = compare(model, "outputs:bytes.txt", data=X[None])
-    assert result.equivalent and "0.01 × (value − -7)" in str(result), str(result)
+    assert result.equivalent and "0.002 × (value − -7)" in str(result), str(result)
 
 
 @pytest.mark.parametrize(
@@ -135,6 +137,14 @@ def test_bad_input_is_refused_with_the_next_step(content, options, message):
         Path("a.log").write_text(content)
     with pytest.raises(UsageError, match=message):
         compare(MODEL, "outputs:a.log", **options)
+
+
+def test_examples_for_a_fixed_batch_are_not_steps_and_add_up_to_evidence():
+    x = np.stack([signal(3, seed=seed) for seed in range(20)])
+    model = onnx.load(export(MODEL, "fixed.onnx", batch=1, steps=3))
+    assert compare(model, log(np.concatenate([port(MODEL, row) for row in x])), data=x).equivalent
+    wrong = np.concatenate([port(MODEL, row, order="igfo") for row in x])
+    assert list(causes(compare(model, log(wrong), data=x))) == ["gate-order"]
 
 
 def overlapping(sound, hop, frame):
