@@ -42,10 +42,8 @@ def granting(trial: ModelTrial, suspects: Sequence[Suspect]) -> ModelTrial:
 
 
 def explain_recorded(trial: ModelTrial, side: int, failed: Sequence[tuple[Piece, Outcome]]) -> Findings:
-    """Suspects are planted in `side`. They are found on the longest of the failed pieces, and must fit them all."""
-    piece, outcome = max(
-        failed, key=lambda pair: (not pair[0].start, min(pair[0].problem.steps, 64), pair[0].case.batch)
-    )
+    """Suspects are planted in `side`. They are found on one of the failed pieces, and must fit them all."""
+    piece, outcome = max(failed, key=_how_telling)
     pieces = [_cut(*pair) for pair in failed if pair[0] is piece or not pair[0].start]
     if all(isinstance(name, Gradient) for _, each in failed for name in each.differing):
         return Findings([Suspect(cause_of(trial, 1, "backward-only"), ModelTrial.forward)])
@@ -85,6 +83,13 @@ def explain_recorded(trial: ModelTrial, side: int, failed: Sequence[tuple[Piece,
         return Findings(if_allowed=if_allowed, ran_out_of_time=search.ran_out_of_time)
     first, *rivals = [suspects_for(bench, departures) for departures in fitting]
     return Findings(first, rivals, _deciding(bench, fitting) if rivals else None)
+
+
+def _how_telling(failure: tuple[Piece, Outcome]) -> tuple[bool, int, int]:
+    """The search needs enough values, and enough steps for a recurrence to show."""
+    piece, outcome = failure
+    values = sum(outcome.got[name].size for name in outcome.differing if not isinstance(name, Gradient))
+    return not piece.start, min(values, 64) * min(piece.problem.steps, 4), min(piece.problem.steps, 64)
 
 
 def _as_one_batch(piece: Piece, outcome: Outcome, failed: Sequence[tuple[Piece, Outcome]]) -> tuple[Piece, Outcome]:

@@ -80,6 +80,13 @@ def _in_any_like(site: Site, only_weights: bool) -> tuple[Departure, ...]:
     return tuple(departures)
 
 
+def rearranges(departure: Departure) -> bool:
+    """Whether it moves whole blocks of weights or outputs, which leaves little of the right outputs."""
+    if departure.cause == "gate-order":
+        return len(departure.switches) > 1
+    return departure.cause in ("weights-transposed", "direction-merge", "gru-update-flipped")
+
+
 def of_the_input(bench: Bench) -> list[Departure]:
     """The usual gains and offsets, from which any other is fitted; and frames without their context."""
     main = bench.problem.inputs[0]

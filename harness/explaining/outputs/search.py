@@ -28,6 +28,9 @@ _COSTLY = ("gate-activation", "cell-activation")
 _MOST_BITS = 12  # that one value counts for, where it is only asked whether a search is worth starting
 _MOST_ALIKE = 40  # suspects that fit the first steps, and are followed further
 _PREDICTED_PAIRS = 150
+_FEWEST_STEPS = 4
+_SCRAMBLED = 0.5  # the gap varies by this share of what the outputs do
+_MOST_REARRANGED = 8192
 _MOST_HELD = 9
 _MOST_WORK = 12_000  # suspects
 _AT_ONCE = 2048
@@ -102,9 +105,25 @@ class Search:
                 yield self._beside((held,), [each for each in beside if each.cause in _COSTLY])
             if count == 0:
                 yield self._approximations((), with_curve=False)
+        yield self._rearranged([*general, *local])
         yield self._approximations((), with_curve=True)
         for held in sorted(self._alone, key=self._alone.__getitem__)[:1]:
             yield self._approximations((held,), with_curve=True)
+
+    def _rearranged(self, departures: list[Departure]) -> list[Departures]:
+        """Every pair of rearrangements. Beside one of those, putting the other right brings the outputs no nearer."""
+        window = self._window((), _FEWEST_STEPS, _FEWEST_STEPS)
+        wider = self._window(())
+        gap = np.nan_to_num(wider.wanted - self._bench.values([()], wider)[0])
+        if not self._bench.sites.in_rows or np.std(gap) < _SCRAMBLED * np.std(wider.wanted) or self._onset(()) > 1:
+            return []
+        chosen = [each for each in departures if lineup.rearranges(each)]
+        pairs: list[Departures] = [pair for pair in itertools.combinations(chosen, 2) if not _clash(*pair)]
+        pairs.sort(key=lambda pair: sum(each.direction is not None for each in pair))
+        for start in range(0, min(len(pairs), _MOST_REARRANGED), _AT_ONCE):
+            if not self.ran_out_of_time and (found := self._tried(pairs[start : start + _AT_ONCE], window)):
+                return found
+        return []
 
     def _approximations(self, given: Departures, with_curve: bool) -> list[Departures]:
         onset = self._onset(given)
@@ -163,6 +182,8 @@ class Search:
         to_fit = self._worth_fitting(suspects, scores, given)
         if len(suspects[-1]) == 1:
             to_fit += _with_output_scales(suspects, values, window)
+        elif len(given) == 1:
+            to_fit += _with_output_scales([given], values[:1], window)
         if not to_fit:
             return []
         steps = self._bench.problem.steps if _needs_all_steps(suspects[1]) else _FITTING_STEPS
@@ -221,17 +242,17 @@ class Search:
 
     def _promising(self) -> Iterator[Departure]:
         """In turn: the best on its own, the best in any pair so far, and the best that is right at first."""
-        held: set[Departure] = set()
+        held: set[object] = set()
         for scores in itertools.cycle((self._alone, self._in_pairs, self._early)):
             ranked = (
                 *self._leads,
                 *sorted(scores, key=scores.__getitem__),
                 *sorted(self._alone, key=self._alone.__getitem__),
             )
-            departure = next((each for each in ranked if each not in held), None)
+            departure = next((each for each in ranked if _kind(each) not in held), None)
             if departure is None:
                 return
-            held.add(departure)
+            held.add(_kind(departure))
             yield departure
 
     def _verified(self, suspects: list[Departures], given: Departures = ()) -> list[Departures]:
@@ -264,6 +285,11 @@ class Search:
             if bits < EVIDENCE_BITS + BITS_OF_A_NUMBER * len(numbers_of((departure,))):
                 return False
         return True
+
+
+def _kind(departure: Departure) -> object:
+    """Two that differ only in their numbers are of one kind, since those are fitted again in each pair."""
+    return departure.with_numbers([0.0] * len(departure.numbers))
 
 
 def _with_output_scales(suspects: list[Departures], values: Array, window: Window) -> list[Departures]:

@@ -131,8 +131,8 @@ def test_every_row_of_an_embedding_is_reached():
 
 
 def test_a_gap_beside_a_named_cause_stays_until_the_cause_accounts_for_it():
-    for scale, stays in ((1, False), (1.5, True)):
-        model = onnx.load(export(made("gru", lambda n, x, scale=scale: scale * zoo.every(n, x)), "b.onnx"))
+    for tail, stays in ((nn.Identity(), False), (torch.sin, True)):
+        model = onnx.load(export(made("gru", lambda n, x, tail=tail: tail(zoo.every(n, x))), "b.onnx"))
         next(a for node in model.graph.node for a in node.attribute if a.name == "linear_before_reset").i = 0
         onnx.save(model, "b.onnx")
         result = compare(gru(), "b.onnx", cases=10)
