@@ -24,7 +24,7 @@ _VALUES_AT_ONCE = 4_000_000  # in one reply
 _MOST_AT_ONCE = 1024  # suspects
 _MOST_ALONE = 16  # suspects in a request, if each needs a call of its own
 _USUAL_STEPS, _COST_ALONE = 32, 8
-_SECONDS = 20.0  # after which no further large batch of suspects is started
+_SECONDS = 45.0  # after which no further large batch of suspects is started
 _LOOKING_AHEAD = 16  # at least so many further steps are run where later steps change earlier outputs
 
 

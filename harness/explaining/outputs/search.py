@@ -31,6 +31,7 @@ _PREDICTED_PAIRS = 150
 _FEWEST_STEPS = 4
 _SCRAMBLED = 0.5  # the gap varies by this share of what the outputs do
 _MOST_REARRANGED = 8192
+_FEW_HELD = 2  # where there are only the suspects around the model
 _MOST_HELD = 9
 _MOST_WORK = 12_000  # suspects
 _AT_ONCE = 2048
@@ -93,7 +94,7 @@ class Search:
         others = [each for each in (*general, *of_input, *local) if self._effects.get(each, np.ones(1)).any()]
         others += [delay for delay in delays if abs(around_of((delay,)).late_by) <= 2]
         yield self._tried(self._predicted_pairs(), self._window(()))
-        for count, held in enumerate(itertools.islice(self._promising(), _MOST_HELD)):
+        for count, held in enumerate(itertools.islice(self._promising(), _MOST_HELD if general else _FEW_HELD)):
             if bench.work > _MOST_WORK or self.ran_out_of_time:
                 break
             if np.isfinite(later := self._onset((held,))):
