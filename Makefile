@@ -12,7 +12,7 @@ CUDNN_LEGACY := build/cudnn8/nvidia/cudnn/lib/libcudnn.so.8
 
 .PHONY: demo test lint matrix docs system test-thorough test-cudnn test-models test-install test-oldest test-tf1
 .PHONY: test-phones test-recurrences gpu gpu-kit gpu-rehearsal
-.PHONY: bench bench-calibration bench-diagnosis bench-flakiness bench-recurrences bench-whole bench-training
+.PHONY: bench bench-calibration bench-diagnosis bench-flakiness bench-recurrences bench-outputs bench-whole bench-training
 
 demo: .venv/installed
 	mkdir -p build
@@ -133,6 +133,9 @@ bench: .venv/installed
 	$(INSTALL) polygraphy psutil
 	$(BIN)/python -m compileall -q $(FOLDERS)
 	$(BENCHMARK)/speed.py
+
+bench-outputs: .venv/installed
+	$(BENCHMARK)/outputs.py
 
 bench-whole: .venv/installed
 	$(INSTALL) polygraphy

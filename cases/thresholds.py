@@ -107,6 +107,26 @@ PLANTED_IF_COARSE = (0.05, 0.25, 1.0)
 # A column varies if two examples differ in it by more than this share of its size.
 VARIES = 2.0**-14
 
+# Causes from outputs alone
+
+# The reference stands in for a model's layers only if the outputs then stay within this share of their size.
+STAND_IN_GAP = 1e-3
+# A planted model rounds otherwise than the model itself. The search allows for this share of a column's size, and
+# the judge then decides.
+SEARCH_MARGIN = 2e-5
+# The outputs that a cause reproduces must hold so many bits that the unchanged model gets wrong. A search tries up
+# to 2**15 suspects.
+EVIDENCE_BITS = 32
+# Each number that was fitted to those outputs needs so many more.
+BITS_OF_A_NUMBER = 16
+# A fitted curve for tanh and the sigmoid may leave this share of the gap, on outputs that it was not fitted to.
+CURVE_LEAVES = 0.1
+# It needs this many outputs for each of its knots.
+VALUES_OF_A_KNOT = 8
+# Where no approximation is reproduced and one is allowed, each activation may be off by about this much. With
+# `THRESHOLD`, that covers fine tables and the rational functions of audio codecs, which stay below 1e-4.
+FINE_APPROXIMATION = 2e-5
+
 # Weights
 
 # Two tensors are equal within so many roundings, which an exporter's own arithmetic may add.

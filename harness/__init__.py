@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         compare,
         compare_training,
         impact,
+        record,
     )
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "compare",
     "compare_training",
     "impact",
+    "record",
 ]
 
 

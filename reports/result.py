@@ -125,6 +125,19 @@ class Picture(msgspec.Struct, frozen=True, kw_only=True):
     envelope_by_step: list[float]  # [T], one envelope at that element
 
 
+class Beginning(msgspec.Struct, frozen=True, kw_only=True):
+    """Where a gap begins in the user's own data. Indices count from 0."""
+
+    tensor: str
+    row: int  # the example
+    values: list[list[Number]]  # on each side: those of the column that is named below, around the step
+    step: int | None = None  # of the output, if it has steps
+    column: int | None = None  # if it has several
+    second: float | None = None  # of a sound
+    sides: list[str] = []
+    first_drawn: int = 0  # the step of the first of the values
+
+
 class Location(msgspec.Struct, frozen=True, kw_only=True):
     """Where two whole models part, relative to the nearest recurrent layer if there is one."""
 
@@ -213,6 +226,8 @@ class Section(msgspec.Struct, frozen=True, kw_only=True):
     unjudged: int = 0  # cases that were refused, or on which the original is not finite; chaotic ones are apart
     ledger: list[Row] = []
     resolution: Resolution | None = None
+    beginning: Beginning | None = None
+    reproduced: bool = False  # a file holds a side's outputs, and with the causes the other side gives them
 
 
 class Comparison(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", tag="compare"):

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from .files import write_out
 from .result import Cause, Comparison, Link, Recognised, Section
-from .words import carried, confirmation, link, loading, place, printable, recognised, resolved, tally, title
+from .words import begins, carried, confirmation, link, loading, place, printable, recognised, resolved, tally, title
 
 # Pieces of text, each plain or with a Rich style. They are never parsed as markup.
 Line: TypeAlias = Sequence[str | tuple[str, str]]
@@ -146,6 +146,8 @@ def section_lines(section: Section, name_side: bool) -> Iterator[Line]:
         findings.append([f"  {fault.side} {fault.message}"])
         findings.append([(f"    on case {fault.case}{more}", "dim")])
     evidence = [confirmation(section), place(section.location) if section.location else ""]
+    if section.beginning:
+        evidence.append(begins(section.beginning))
     if name_side and section.departs:
         evidence.append(f"Departs from the reference: {' and '.join(section.departs)}.")
     if example := section.smallest_case:

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from ..cases.case import MODEL, PADDED, REGIMES
 from ..cases.forms import FORMS
-from .result import CarriedWeights, Comparison, Link, Location, Recognised, Resolution, Section
+from .result import Beginning, CarriedWeights, Comparison, Link, Location, Recognised, Resolution, Section
 
 FEATURES = {
     "proj": "there is a projection",
@@ -85,6 +85,19 @@ def place(location: Location) -> str:
     }[location.where] + at
 
 
+def begins(beginning: Beginning) -> str:
+    """For example "In your data, the gap begins in row 0, at step 64, at 0.004 s: y is 0.31 in A, and 0.2 in B."."""
+    places = [f"in row {beginning.row:,}"]
+    if beginning.step is not None:
+        places.append(f"at step {beginning.step:,}")
+    if beginning.second is not None:
+        places.append(f"at {beginning.second:.6g} s")
+    name = output(beginning.tensor) + ("" if beginning.column is None else f" at element {beginning.column}")
+    a, b = (float(values[(beginning.step or 0) - beginning.first_drawn]) for values in beginning.values)
+    numbers = f"{a:.6g} in {beginning.sides[0]}, and {b:.6g} in {beginning.sides[1]}"
+    return f"In your data, the gap begins {', '.join(places)}: {name} is {numbers}."
+
+
 def link(one: Link) -> str:
     """For example "x = input [batch, steps, 6]"."""
     names = " = ".join(dict.fromkeys(filter(None, one.names)))
@@ -142,5 +155,7 @@ def tally(section: Section) -> str:
 def confirmation(section: Section) -> str:
     count = len(section.causes) + len(section.allowed)
     which = {1: "that", 2: "both"}.get(count, f"all {count}") if count else "the causes in its layers"
+    if section.reproduced:
+        return f"With {which} accounted for, the recorded outputs are reproduced."
     fresh = f"{section.confirmed_on:,} of {section.confirmed_on:,} fresh cases agree"
     return f"With {which} accounted for, {fresh}." if section.confirmed_on else ""

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         compare,
         compare_training,
         impact,
+        record,
     )
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "compare",
     "compare_training",
     "impact",
+    "record",
 ]
 
 

@@ -27,7 +27,9 @@ class Rows(Protocol):
     """All of the user's data, which stays on disk."""
 
     runs: list[Run]
+    seconds_in_a_step: float  # 0 unless it is a sound
 
+    def origin_of(self, row: int) -> tuple[int, int]: ...
     def take(self, start: int, count: int) -> dict[str, Array]: ...
 
 
@@ -42,6 +44,7 @@ class Recipe:
     sorted_lengths: bool = False  # longest first
     padding_value: float = 0.0
     rows: Rows | None = None
+    context: int = 0  # samples that each frame of the main input shares with the one before
 
     def has(self, *roles: Role) -> bool:
         return any(one.role in roles and one.along == STEPS for one in self.inputs)

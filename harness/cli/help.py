@@ -6,7 +6,7 @@ from typer.core import TyperCommand
 
 _GROUPS = {
     "Most often needed": "--data --allow --html --layout --cases",
-    "Whole models": "--weights --scope --bind --state --trust",
+    "Whole models": "--weights --scope --bind --state --hop --frame --trust",
     "Cells and layers": "--cell --dtype --form --padding --assume --inputs --strict",
     "Which cases run": "--seed --pin --corpus",
     "Where the sides run": "--python --timeout",

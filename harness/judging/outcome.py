@@ -54,6 +54,10 @@ class Outcome:
         assert self.expectation is not None
         return in_envelopes(self.got[name], self.wanted[name], self.expectation.envelopes[name])
 
+    def is_wrong(self, name: str) -> Array:
+        """Which values of one output differ."""
+        return np.asarray(self.in_envelopes(name) > THRESHOLD)
+
     def size(self, name: str) -> float:
         """The largest gap of one output in its own units, where both sides have a number."""
         gaps = np.abs(np.subtract(self.got[name], self.wanted[name], dtype=np.float64))

@@ -159,7 +159,10 @@ def _open_sound(path: Path) -> Part:
     import soundfile
 
     def take(index: Index) -> Array:
-        return np.asarray(soundfile.read(path, dtype="float32")[0][index])
+        if not index or info.format == "MP3":
+            return np.asarray(soundfile.read(path, dtype="float32")[0][index])
+        start, stop, _ = index[0].indices(info.frames)
+        return np.asarray(soundfile.read(path, start=start, stop=stop, dtype="float32")[0][(slice(None), *index[1:])])
 
     info = soundfile.info(path)
     frames = info.frames

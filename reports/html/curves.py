@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ..impact.cells import Impact, Run, short_name
-from ..result import Number, Picture
+from ..result import Beginning, Number, Picture
 from ..training import Training
 from ..words import output
 from .scales import BOTTOM, LEFT, RIGHT, Scale, decades, indices, linear
@@ -54,6 +54,21 @@ def gap_chart(picture: Picture, threshold: float) -> Chart:
         Curve("gap", "unfixed" if over else "baseline", across(gaps)),
     ]
     return Chart(x, y, curves)
+
+
+def beginning_chart(beginning: Beginning) -> Chart:
+    """Both sides' outputs around the step at which they part."""
+    sides = []
+    for values in beginning.values:
+        numbered = enumerate(map(float, values), beginning.first_drawn)
+        sides.append([(step, value) for step, value in numbered if math.isfinite(value)])
+    x = linear("step", [beginning.first_drawn, beginning.first_drawn + len(beginning.values[0]) - 1], 6)
+    y = linear(output(beginning.tensor), [value for side in sides for _, value in side] or [0], 6)
+    styles = "baseline", "unfixed dashed"
+    curves = [Curve(name, style, _points(x, y, side)) for name, style, side in zip(beginning.sides, styles, sides)]
+    return Chart(
+        x, y, curves, [Dot("unfixed", x.x(step), y.y(value)) for step, value in sides[1] if step == beginning.step]
+    )
 
 
 def sequence_chart(picture: Picture, threshold: float) -> Chart:

@@ -31,7 +31,7 @@ def judge(evidence: Evidence) -> Outcome:
     if _is_far(case) and judged.narrow:
         outcome = _judged(evidence, gradients=False, wide=False)
     else:
-        outcome = _judged(evidence, judged.gradients and _is_for_gradients(case), judged.wide)
+        outcome = _judged(evidence, judged.gradients and is_for_gradients(case), judged.wide)
     sums_in_half_type = judged.precision in HALF_TYPES and judged.rounded_weights is None
     if outcome.status == "differed" and case.regime == "spiky" and sums_in_half_type:
         # At a hundred times the usual inputs, float16 overflows, and a half-precision exponent has no decimals.
@@ -44,7 +44,7 @@ def _is_far(case: Case) -> bool:
     return case.regime != GIVEN and (case.steps > _FAR_STEPS or case.extent > _FAR_EXTENT)
 
 
-def _is_for_gradients(case: Case) -> bool:
+def is_for_gradients(case: Case) -> bool:
     """Of the long cases, those that end just past a chunk."""
     is_worth_it = case.longest <= _SHORT or (case.longest - 1).bit_count() == 1 or case.regime == GIVEN
     return is_worth_it and case.regime in ("typical", GIVEN) and not case.ragged
@@ -167,8 +167,9 @@ def _comparable(evidence: Evidence, calls: list[Call]) -> Pair:
             a[name], b[name] = a[name][:longest], b[name][:longest]
         if a[name].shape != b[name].shape:
             continue
-        if np.ma.isMaskedArray(b[name]):
-            b[name] = np.where(np.ma.getmaskarray(b[name]), np.ma.getdata(a[name]), np.ma.getdata(b[name]))
+        if np.ma.isMaskedArray(a[name]) or np.ma.isMaskedArray(b[name]):
+            is_unknown = np.ma.getmaskarray(a[name]) | np.ma.getmaskarray(b[name])
+            b[name] = np.where(is_unknown, np.ma.getdata(a[name]), np.ma.getdata(b[name]))
             a[name] = np.ma.getdata(a[name])
         if evidence.terms.judged.valid_steps_only and a[name].shape[:2] == real.shape[:2]:
             b[name] = np.where(real, b[name], a[name])

@@ -16,12 +16,14 @@ from ...layers.tensors import Found, first_sentence
 from ...programs.precision import FOUR_BITS
 from ...programs.program import Description, Program, Tap, TensorSpec, Unloadable
 from ...programs.python import call, parameters
+from ...programs.stand_in import StandIn
 from ...programs.trees import Inputs, as_array, as_outputs, dotted, flattened, mapped, nodes
 from ...weights.record import WeightedLayer
 from ..gpus import device_of
 from . import live
 from .calls import directions_of
 from .loader import load_model
+from .stand_in import Replacement
 from .variables import named_variables
 from .weights import weighted_layers
 
@@ -139,6 +141,17 @@ class KerasProgram(Program):
         """A Keras model cannot always be copied, so they are lent to the model itself while it is called."""
         changed = copy.copy(self)
         changed._lent = self._lent | weights
+        return changed
+
+    def with_stand_in(self, stand_in: StandIn) -> Program | None:
+        replacement = Replacement(self._model, stand_in, self._tensor)
+
+        def eagerly(tensors: Inputs) -> dict[str, Any]:
+            with replacement.in_place():
+                return self._call(tensors)
+
+        changed = copy.copy(self)
+        changed._traced = eagerly
         return changed
 
     def weighted_layers(self, inputs: Inputs) -> tuple[WeightedLayer, ...]:

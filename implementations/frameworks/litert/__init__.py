@@ -4,11 +4,15 @@ from dataclasses import replace
 
 from ....cases.space import Support
 from ...adapter import Entry, Option
-from ..record import Format, Framework, ProgramFormat, Sample
+from ..record import Format, Framework, ProgramFormat, Sample, is_instance
 
 
 def _is_tflite(sample: Sample) -> bool:
     return sample.head[4:8] == b"TFL3"
+
+
+def _is_interpreter(value: object) -> bool:
+    return any(is_instance(value, package, "Interpreter") for package in ("ai_edge_litert", "tensorflow"))
 
 
 _ADVICE = {
@@ -47,4 +51,6 @@ FRAMEWORK = Framework(
         ),
     ),
     programs=(ProgramFormat("TFLite", ".frameworks.litert.program:open_file", _is_tflite, advice=_ADVICE),),
+    as_program=".frameworks.litert.interpreter:from_object",
+    is_model=_is_interpreter,
 )

@@ -20,22 +20,22 @@ from .file import Graphs, modules
 _MOVING = ("CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SELECT", "SELECT_V2", "ADD")
 
 
-def _scale(detail: dict[str, Any]) -> tuple[float, int]:
+def scale_of(detail: dict[str, Any]) -> tuple[float, int]:
     """Of an input or output that the caller has to quantise; (0, 0) for any other."""
     scale, zero = detail["quantization"]
     return (scale, zero) if np.dtype(detail["dtype"]).kind in "iu" else (0.0, 0)
 
 
-def _quantised(array: Array, detail: dict[str, Any]) -> Array:
-    scale, zero = _scale(detail)
+def quantised(array: Array, detail: dict[str, Any]) -> Array:
+    scale, zero = scale_of(detail)
     if not scale:
         return array
     bounds = np.iinfo(detail["dtype"])
     return np.asarray(np.clip(np.rint(array / scale + zero), bounds.min, bounds.max), detail["dtype"])
 
 
-def _dequantised(array: Array, detail: dict[str, Any]) -> Array:
-    scale, zero = _scale(detail)
+def dequantised(array: Array, detail: dict[str, Any]) -> Array:
+    scale, zero = scale_of(detail)
     return (array.astype(np.float32) - zero) * np.float32(scale) if scale else array
 
 
@@ -44,10 +44,11 @@ def _floating(graphs: Graphs) -> Outputs:
     return {f"tensor {index}": array for index, array in enumerate(graphs.constants()) if array.dtype.kind == "f"}
 
 
-def _spec(name: str, detail: dict[str, Any], vocabulary: int = 0) -> TensorSpec:
+def spec_of(name: str, detail: dict[str, Any], vocabulary: int = 0) -> TensorSpec:
     shape = tuple("" if size < 0 else int(size) for size in detail["shape_signature"])
-    dtype = "float32" if _scale(detail)[0] else np.dtype(detail["dtype"]).name
-    return TensorSpec(name, dtype, shape, vocabulary=vocabulary)
+    dtype = "float32" if scale_of(detail)[0] else np.dtype(detail["dtype"]).name
+    scale = scale_of(detail) if scale_of(detail)[0] else None
+    return TensorSpec(name, dtype, shape, vocabulary=vocabulary, quantised=scale)
 
 
 class LiteProgram(Program):
@@ -111,21 +112,21 @@ class LiteProgram(Program):
                 index = operator.outputs[0]
         details = (detail for detail in self._interpreter.get_tensor_details() if detail["index"] == index)
         detail = None if self._subgraph else next(details, None)
-        if detail is None or not _scale(detail)[0]:
+        if detail is None or not scale_of(detail)[0]:
             return None
-        (scale, zero), limits = _scale(detail), np.iinfo(detail["dtype"])
+        (scale, zero), limits = scale_of(detail), np.iinfo(detail["dtype"])
         return scale * (limits.min - zero), scale * (limits.max - zero)
 
     def describe(self) -> Description:
         weights, vocabularies = list(self._graphs.constants()), self._vocabularies()
         inputs = []
         for name, detail in self._inputs.items():
-            spec = _spec(name, detail, vocabularies.get(detail["index"], 0))
+            spec = spec_of(name, detail, vocabularies.get(detail["index"], 0))
             inputs.append(replace(spec, bounds=self._bounds(detail["index"])))
         notes = []
         for verb, details in (("takes", self._inputs), ("returns", self._outputs)):
             for name, detail in details.items():
-                if (scale := _scale(detail))[0]:
+                if (scale := scale_of(detail))[0]:
                     kind = np.dtype(detail["dtype"]).name
                     notes.append(f"{verb} {name} as {kind}, which stands for {scale[0]:.6g} × (value − {scale[1]})")
         has_quantised_ends = bool(notes)
@@ -134,7 +135,7 @@ class LiteProgram(Program):
             notes.append(FOUR_BITS)
         return Description(
             tuple(inputs),
-            tuple(_spec(name, detail) for name, detail in self._outputs.items()),
+            tuple(spec_of(name, detail) for name, detail in self._outputs.items()),
             framework="Keras",
             exported=True,
             ordered=False,
@@ -153,9 +154,9 @@ class LiteProgram(Program):
 
     def run(self, inputs: Inputs) -> Outputs:
         self._used = True
-        inputs = {name: _quantised(array, self._inputs[name]) for name, array in inputs.items()}
+        inputs = {name: quantised(array, self._inputs[name]) for name, array in inputs.items()}
         outputs = self._runner(**inputs) if self._runner else self._invoked(inputs)
-        return as_outputs({name: _dequantised(outputs[name], detail) for name, detail in self._outputs.items()})
+        return as_outputs({name: dequantised(outputs[name], detail) for name, detail in self._outputs.items()})
 
     def _invoked(self, inputs: Inputs) -> Outputs:
         interpreter = self._interpreter

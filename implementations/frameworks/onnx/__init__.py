@@ -7,7 +7,7 @@ from ....cases.space import Support
 from ...adapter import Entry, Option
 from ...layers.layer import Layer
 from ...layers.writing import ACTIVATIONS, Target
-from ..record import ON_CPU, Format, Framework, ProgramFormat, Runtime, Sample
+from ..record import ON_CPU, Format, Framework, ProgramFormat, Runtime, Sample, is_instance
 
 
 def _is_model(sample: Sample) -> bool:
@@ -84,7 +84,8 @@ FRAMEWORK = Framework(
             "ONNX", ".frameworks.onnx.program:open_in_evaluator", lambda sample: False, ("onnx",), "onnx-reference"
         ),
     ),
-    as_program=".frameworks.onnx.program:from_object",
+    as_program=".frameworks.onnx.session:from_object",
+    is_model=lambda value: is_instance(value, "onnxruntime", "InferenceSession"),
     live=".frameworks.onnx.live",
     targets={
         "onnx": Target(

@@ -14,6 +14,7 @@ from ....cases.problem import Outputs
 from ...layers.tensors import Found
 from ...programs.precision import FOUR_BITS
 from ...programs.program import Description, Program, Tap, TensorSpec
+from ...programs.stand_in import StandIn
 from ...programs.trees import Inputs, as_outputs
 from ...weights.record import WeightedLayer
 from .file import read_proto, written_by_convert
@@ -67,6 +68,15 @@ def _bounds(graph: Any, name: str, tensors: dict[str, Any]) -> tuple[float, floa
     return None
 
 
+def _scale(graph: Any, name: str, tensors: dict[str, Any]) -> tuple[float, int] | None:
+    """The scale and the zero point of the integers that an output is made from."""
+    for node in graph.node:
+        if node.op_type == "DequantizeLinear" and node.output[0] == name and set(node.input[1:]) <= tensors.keys():
+            scale, zero = (*(numpy_helper.to_array(tensors[key]) for key in node.input[1:]), np.zeros(()))[:2]
+            return (float(scale.item()), int(zero.item())) if scale.size == 1 else None
+    return None
+
+
 def in_onnx_runtime(model: Any) -> Callable[[Outputs], list[Any]]:
     from .operators import open_session
 
@@ -99,7 +109,7 @@ class OnnxProgram(Program):
             notes.append(FOUR_BITS)
         return Description(
             tuple(replace(spec, bounds=_bounds(graph, spec.name, tensors)) for spec in inputs),
-            tuple(map(_spec, graph.output)),
+            tuple(replace(_spec(value), quantised=_scale(graph, value.name, tensors)) for value in graph.output),
             framework="torch" if self._model.producer_name == "pytorch" else "",
             exported=True,
             precision=precision_of(self._model),
@@ -132,6 +142,11 @@ class OnnxProgram(Program):
 
     def weighted_layers(self, inputs: Inputs) -> tuple[WeightedLayer, ...]:
         return weighted_layers(self._model, {name: tuple(one.dims) for name, one in _floating(self._model).items()})
+
+    def with_stand_in(self, stand_in: StandIn) -> Program | None:
+        from .stand_in import WithStandIn
+
+        return WithStandIn(self._model, stand_in)
 
     def unsaturated(self) -> Program | None:
         model = with_unsigned_weights(self._model)
@@ -193,10 +208,6 @@ def open_file(path: Path, part: str) -> Program:
 
 def open_in_evaluator(path: Path, part: str) -> Program:
     return OnnxProgram(load_whole(path), in_evaluator)
-
-
-def from_object(model: object, inference: bool) -> Program:
-    return OnnxProgram(model)
 
 
 def _is_one_layer(graph: onnx.GraphProto) -> bool:

@@ -3,7 +3,7 @@
 from ....cases.case import CELLS
 from ....cases.space import Support
 from ...adapter import Entry, Option
-from ..record import Framework, ProgramFormat, Runtime, Sample
+from ..record import Framework, ProgramFormat, Runtime, Sample, is_instance
 
 
 def _is_ir(sample: Sample) -> bool:
@@ -29,4 +29,6 @@ FRAMEWORK = Framework(
     extras={"openvino": "openvino"},
     runtimes={"openvino": Runtime(".frameworks.openvino.operators:OpenVinoOperators", _ENTRY.needs, ("float32",))},
     programs=(ProgramFormat("OpenVINO", ".frameworks.openvino.program:open_file", _is_ir, ("openvino",), "openvino"),),
+    as_program=".frameworks.openvino.live:from_object",
+    is_model=lambda value: is_instance(value, "openvino", "Model", "CompiledModel"),
 )

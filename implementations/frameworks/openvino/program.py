@@ -22,14 +22,14 @@ ABOUT = {"device": "cpu", "openvino": openvino.get_version().partition("-")[0]}
 _SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
 _RECURRENT = ("LSTMSequence", "GRUSequence", "RNNSequence", "LSTMCell", "GRUCell", "RNNCell", "TensorIterator", "Loop")
 _FOUR_BITS = {"i4", "u4", "nf4", "f4e2m1"}
-_HALVES = {"f16": "float16", "bf16": "bfloat16"}
+HALVES = {"f16": "float16", "bf16": "bfloat16"}
 
 
 def _name(port: Any, index: int) -> str:
     return min(port.get_names(), key=len, default=f"#{index}")
 
 
-def _spec(port: Any, index: int) -> TensorSpec:
+def spec_of(port: Any, index: int) -> TensorSpec:
     dimensions, shape = port.get_partial_shape(), None
     if dimensions.rank.is_static:
         shape = tuple(one.get_length() if one.is_static else _range(one) for one in dimensions)
@@ -69,20 +69,20 @@ class OpenVinoProgram(Program):
         matrices = [node for node in _constants(model) if np.prod(list(node.shape)) >= 32 and len(node.shape) > 1]
         types = {node.get_element_type().get_type_name() for node in matrices}
         floats = [node.data for node in matrices if node.get_element_type() == openvino.Type.f32]
-        inputs = tuple(map(_spec, model.inputs, range(len(model.inputs))))
+        inputs = tuple(map(spec_of, model.inputs, range(len(model.inputs))))
         bounded = {
             size: size.split("..") for spec in inputs for size in spec.shape or () if isinstance(size, str) and size
         }
         lookups = [node.input(0) for node in nodes if node.get_type_name() == "Gather"]
         tables = [one.get_partial_shape() for one in lookups if one.get_element_type().is_real()]
         default = openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
-        note = f"ran in float32; on this CPU, OpenVINO computes in {_HALVES.get(default)} unless it is told otherwise"
-        notes = [note] if default in _HALVES else []
+        note = f"ran in float32; on this CPU, OpenVINO computes in {HALVES.get(default)} unless it is told otherwise"
+        notes = [note] if default in HALVES else []
         if types & _FOUR_BITS:
             notes.append(FOUR_BITS)
         return Description(
             inputs,
-            tuple(map(_spec, model.outputs, range(len(model.outputs)))),
+            tuple(map(spec_of, model.outputs, range(len(model.outputs)))),
             exported=True,
             limits={name: (int(least), int(most)) for name, (least, most) in bounded.items()},
             holds_state=bool(self._request.query_state()),

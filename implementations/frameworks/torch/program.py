@@ -17,6 +17,7 @@ from ...layers.tensors import Found
 from ...programs.precision import FOUR_BITS
 from ...programs.program import Description, NotDifferentiable, Program, Tap
 from ...programs.python import PythonProgram, attributes_kept, resets_of
+from ...programs.stand_in import StandIn
 from ...programs.trees import Inputs, as_array, flattened, mapped
 from ...weights.record import WeightedLayer
 from ..gpus import torch_may_use_tf32
@@ -25,6 +26,7 @@ from .closures import held_by
 from .devices import device_name, differentiable, placed
 from .guards import guarded
 from .operators import LargestTensor, LeavesTorch, NarrowTypes, Widening, has_own_backward, in_float64
+from .stand_in import Replacement
 from .taps import recording
 from .weights import weighted_layers
 
@@ -50,6 +52,7 @@ class TorchProgram(PythonProgram):
         self._lent: dict[str, Any] = {}
         self._narrow = ""  # the narrowest type that its operators were seen to use
         self._has_four_bits = False
+        self._replacement: Replacement | None = None
 
     def settled(self, inputs: Inputs) -> Program:
         self._place(inputs)
@@ -118,6 +121,11 @@ class TorchProgram(PythonProgram):
     def weighted_layers(self, inputs: Inputs) -> tuple[WeightedLayer, ...]:
         return weighted_layers(self.module, lambda: self.returned(inputs))
 
+    def with_stand_in(self, stand_in: StandIn) -> Program | None:
+        changed = copy.copy(self)
+        changed._replacement = Replacement(self.module, stand_in)
+        return changed
+
     def widened(self) -> Program | None:
         return super().widened() if self._device.type == "cpu" else None
 
@@ -144,6 +152,8 @@ class TorchProgram(PythonProgram):
             if self.wide:
                 self._widening = Widening()
                 modes.enter_context(in_float64(self._widening))
+            if self._replacement:
+                modes.enter_context(self._replacement.in_place())
             if taps is not None:
                 modes.enter_context(recording(self.module, taps))
             yield

@@ -28,11 +28,13 @@ from ....judging.verdict import summarise, with_open_row
 from ....opening.kinds import Opened, can_run_whole
 from ....opening.naming import is_function
 from ....opening.programs import open_program
+from ....opening.recording import split_recording
 from ....opening.side import Side, told_apart
 from ....settings import Settings
 from ...compare.file_fixes import naming_repair
 from ...compare.models import plan_bound
 from ...compare.plan import WholeModels
+from ...compare.recorded import open_recordings, with_recording
 from ...compare.run import carry_out_and_mend
 from ..metrics.task import Asked
 from .examples import examples_of
@@ -52,18 +54,25 @@ def price(
     limits: Limits | None = None,
 ) -> Cost | None:
     """Nothing if the sides are not two whole models."""
-    if not (can_run_whole(a, False) and can_run_whole(b, False)):
+    if not all(split_recording(spec) or can_run_whole(spec, False) for spec in (a, b)):
         return None
     with ExitStack() as opened, np.errstate(all="ignore"), threadpool_limits(1):
         progress("reading", 0, 0)
+        recorded = None
+        if any(recordings := open_recordings((a, b), opened)) and settings.data is not None:
+            recorded = with_recording((a, b), recordings, settings, opened)
+            recorded.check_the_data()
+        elif any(recordings):
+            raise UsageError("Two models are scored on your own examples. Add the --data that was recorded.")
         try:
-            sides = told_apart([opened.enter_context(open_program(spec, settings)) for spec in (a, b)])
+            started = (opened.enter_context(open_program(spec, settings)) for spec in (a, b))
+            sides = list(recorded.binding.trial.sides) if recorded else told_apart(list(started))
             infos = [side.info() for side in sides]
         except Unloadable as reason:
             if is_function(a) or is_function(b):
                 return None  # a cell, as only importing it could tell
             raise UsageError(str(reason)) from None
-        binding, sample = _bound(sides, settings)
+        binding, sample = _bound(sides, settings, recorded.binding if recorded else None)
         examples = examples_of(binding, settings.padding)
         if asked.needs_labels and not examples.labels:
             held = some(list(sample.data.arrays))
@@ -97,7 +106,10 @@ def price(
         so_far = so_far or SoFar()
         so_far.knows(cost.comparison)
         so_far.within = lambda known: structs.replace(cost, comparison=known, notes=[*cost.notes, INTERRUPTED])
-        comparison, mended = _compared((a, b), binding, screening, settings, opened, progress, so_far)
+        if recorded:
+            comparison, mended = recorded.compared(settings, progress), None
+        else:
+            comparison, mended = _compared((a, b), binding, screening, settings, opened, progress, so_far)
         so_far.knows(comparison)
         whole = structs.replace(cost, comparison=comparison, notes=[*cost.notes, *_caveats(comparison, screening)])
         if mended:
@@ -108,16 +120,16 @@ def price(
             again = score_all(examples, binding, pair, replace(asked, output=scored.output), settings.seed, progress)
             repaired = list(dict.fromkeys(cause.id for cause in comparison.causes))
             return structs.replace(whole, runs=[*scored.runs, again.runs[1]], repaired=repaired)
-    if comparison.verdict == "different" and not is_function(b):
+    if comparison.verdict == "different" and not (is_function(b) or recorded):
         note = f"rnnparity repair cannot make {sides[1].label} match {sides[0].label}, so no gain from that is shown."
         return structs.replace(whole, notes=[*whole.notes, note])
     return whole
 
 
-def _bound(sides: Sequence[Side], settings: Settings) -> tuple[Binding, Sample]:
+def _bound(sides: Sequence[Side], settings: Settings, known: Binding | None) -> tuple[Binding, Sample]:
     if settings.data is None:
         raise UsageError("Two models are scored on your own examples. Add --data FILE, with inputs and `labels`.")
-    binding = bind(sides, settings)
+    binding = known or bind(sides, settings)
     if isinstance(binding, Obstacle):
         raise UsageError(binding.reason)
     assert binding.sample
