@@ -1,7 +1,7 @@
 """The record of a comparison. Its JSON form is the stored format: add fields with defaults, remove none."""
 
 import math
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
 
@@ -57,6 +57,16 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True):
     switches: dict[str, Any] = {}  # the settings of the reference that reproduce it
 
 
+class Token(msgspec.Struct, frozen=True, kw_only=True):
+    """The first token in which two decoded sequences differ. Indices count from 0."""
+
+    sequence: int
+    place: int
+    tokens: tuple[str | int | None, str | int | None]  # of A and B; none where a sequence has ended
+    scores: tuple[float, float] | None = None  # A's for its own token and for the rival, where they can be seen
+    near_tie: str = ""  # the type whose rounding can exchange those scores
+
+
 class Example(msgspec.Struct, frozen=True, kw_only=True):
     """A case, with the numbers at its largest gap."""
 
@@ -80,6 +90,7 @@ class Example(msgspec.Struct, frozen=True, kw_only=True):
     # For a case of few numbers: every input, and every output of each of `sides`.
     inputs: dict[str, list[Number]] = {}
     outputs: dict[str, tuple[list[Number], list[Number]]] = {}
+    token: Token | None = None  # if the output is text or ids
 
 
 class Unexplained(msgspec.Struct, frozen=True, kw_only=True):
@@ -142,10 +153,32 @@ class Stage(msgspec.Struct, frozen=True, kw_only=True):
     unmatched: float  # the share of its values that are nowhere in the other model
 
 
+class LayerError(msgspec.Struct, frozen=True, kw_only=True):
+    """The error of one layer's output. Each figure is a root mean square, as a share of that of the original."""
+
+    name: str
+    adds: float  # against the original's layer, when that is given the same inputs
+    inherits: float  # what those inputs alone do to the original's layer
+    total: float
+    clipped: bool = False  # most of what it adds comes from a range that is too small
+    by_step: list[float] = []  # the total, in even stretches of the sequence; none for a layer without steps
+
+
+class NarrowError(msgspec.Struct, frozen=True, kw_only=True):
+    """Where the error of a narrow side arises."""
+
+    side: str
+    description: str  # of the inputs
+    steps: int
+    layers: Annotated[list[LayerError], msgspec.Meta(min_length=1)]  # the one that adds most comes first
+    fix: str = ""  # how to keep that one wider
+    lost_at: str = ""  # a layer from which on the sides are too far apart for their tensors to be paired
+
+
 class Link(msgspec.Struct, frozen=True, kw_only=True):
     """An input, an output or a state of whole models."""
 
-    role: str  # values, tokens, lengths, mask, constant, state or output
+    role: str  # values, tokens, text, lengths, mask, constant, state or output
     names: list[str]  # on each side, or empty; a state is "OUTPUT → INPUT"
     shape: list[int | str]  # with "batch" and "steps" for those axes
 
@@ -213,6 +246,7 @@ class Section(msgspec.Struct, frozen=True, kw_only=True):
     unjudged: int = 0  # cases that were refused, or on which the original is not finite; chaotic ones are apart
     ledger: list[Row] = []
     resolution: Resolution | None = None
+    narrow_error: NarrowError | None = None
 
 
 class Comparison(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", tag="compare"):

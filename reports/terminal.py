@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
+from . import narrow
 from .files import write_out
-from .result import Cause, Comparison, Link, Recognised, Section
+from .result import Cause, Comparison, Link, NarrowError, Recognised, Section
 from .words import carried, confirmation, link, loading, place, printable, recognised, resolved, tally, title
 
 # Pieces of text, each plain or with a Rich style. They are never parsed as markup.
@@ -152,8 +153,20 @@ def section_lines(section: Section, name_side: bool) -> Iterator[Line]:
         evidence += [f"Smallest case: {example.description}. {example.finding}", f"Replay: {example.replay}"]
     if findings:
         yield from ([], *findings)
+    if error := section.narrow_error:
+        yield from _narrow_lines(error)
     if any(evidence):
         yield from ([], *([f"  {text}"] for text in evidence if text))
+
+
+def _narrow_lines(error: NarrowError) -> Iterator[Line]:
+    headings, *rows = columns(narrow.table(error))
+    yield []
+    yield [f"  {narrow.lead(error)}"]
+    yield [(headings, "dim")]
+    yield from ([row] for row in rows)
+    if error.fix:
+        yield ["  ", ("fix: ", "bold"), error.fix]
 
 
 def _remarks(sections: list[Section]) -> list[str]:

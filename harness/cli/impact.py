@@ -13,7 +13,9 @@ _Before = Annotated[
     Argument(metavar="A", help="What the model was built on: a name or file.py:function. Or the model itself."),
 ]
 _After = Annotated[str | None, Argument(metavar="B", help="What replaces it.")]
-_Metric = Annotated[str | None, Option("--metric", metavar="M", help="Two models: auc, accuracy or mse.")]
+_Metric = Annotated[
+    str | None, Option("--metric", metavar="M", help="Two models: auc, accuracy, mse, wer, cer or ter.")
+]
 _Output = Annotated[str | None, Option("--output", metavar="NAME", help="Two models: the output to score.")]
 _FirstClass = Annotated[
     int | None, Option("--first-class", metavar="N", help="Two models: the label of the first class, mostly 0 or 1.")

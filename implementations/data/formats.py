@@ -18,6 +18,7 @@ from ..layers.tensors import Oversized, check_claim, first_sentence, natural
 from .parts import Part
 from .stored import Index, Scratch, Stored
 from .tables.text import open_table
+from .texts import open_lines
 from .trees import as_numpy, leaves
 
 UNNAMED = "x"  # the only array of a format that has no names
@@ -202,6 +203,7 @@ FORMATS = (
     DataFormat(_open_onnx_tensor, (".pb",), extra="onnx"),
 )
 SUFFIXES = {suffix: one for one in FORMATS for suffix in one.suffixes}
+_LINES = DataFormat(open_lines, (".txt",))  # only where it is named, since a folder of examples may well have notes
 READ = ", ".join(one.suffixes[0] for one in FORMATS)
 
 
@@ -231,9 +233,11 @@ def _format_of(path: Path) -> DataFormat:
         return SUFFIXES[".npy"]
     if path.suffix.lower() in SUFFIXES:
         return SUFFIXES[path.suffix.lower()]
+    if path.suffix.lower() == _LINES.suffixes[0]:
+        return _LINES
     if head.startswith(b"PK") and not path.suffix:
         return SUFFIXES[".npz"]
-    raise UsageError(f"{path} is in no format that is read as data. Save it as one of {READ}.")
+    raise UsageError(f"{path} is in no format that is read as data. Save it as one of {READ}, .txt.")
 
 
 def _guarded(stored: Stored, name: str, path: Path) -> Stored:

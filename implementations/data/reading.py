@@ -32,10 +32,10 @@ def open_data(given: Any) -> Data:
         return _from_batches(given)
     found, structure = leaves(given)
     arrays = {name: Stored.of(as_numpy(value)) for name, value in found.items()}
-    if not any(stored.holds_numbers for stored in arrays.values()):
+    if not any(stored.holds_numbers or stored.dtype.kind == "U" for stored in arrays.values()):
         raise UsageError(
-            f"The data ({type(given).__name__}) holds no numbers. Give an array of numbers, a tuple or dict of arrays, "
-            "an iterable of such batches, or a path."
+            f"The data ({type(given).__name__}) holds no numbers. Give an array of numbers or texts, a tuple or dict "
+            "of arrays, an iterable of such batches, or a path."
         )
     return Data(_IN_PYTHON, (Part(_IN_PYTHON, arrays),), structure=structure)
 

@@ -25,6 +25,7 @@ class Stored:
     one_sequence: bool = False  # it is known to be one example, with its steps first
     rate: int = 0  # of a sound, in samples a second
     titles: tuple[str, ...] = ()  # of a table's columns
+    is_text: bool = False  # it holds the ids of one text's words or characters
 
     @classmethod
     def of(cls, array: Array) -> "Stored":

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...cases.dtypes import DTYPES, Array
+from ..programs.texts import Spelling
 from ..programs.trees import as_array, dotted, nodes
 
 
@@ -16,6 +17,7 @@ class Structure:
 
     containers: dict[str, type] = field(default_factory=dict)
     nones: tuple[str, ...] = ()
+    spellings: dict[str, Spelling] = field(default_factory=dict)  # of the arrays that stand for texts
 
 
 def leaves(tree: object) -> tuple[dict[str, Any], Structure]:

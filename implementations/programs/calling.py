@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ from ...cases.dtypes import DTYPES, Array
 from ...cases.models.inputs import Axes
 from ...cases.models.problem import ModelProblem
 from .precision import Shake
+from .texts import TEXT, Spelling, takes_a_list
 from .trees import Containers, Inputs, Path, built
 
 # Each changes the call in one respect, and puts the outputs back in their places; see `experiments`.
@@ -32,7 +33,14 @@ Verb: TypeAlias = Literal[
     "run", "call", "tap", "work", "describe", "weights", "layers", "recurrent-weights", "weighted-layers", "step-forms"
 ]
 FURTHER = "further outputs"  # the label of those that the example did not have, such as the later steps of a list
+Bounds: TypeAlias = tuple[float, float]
 _keys = itertools.count()
+
+
+def _clipped(array: Array, bounds: Bounds | None) -> Array:
+    if bounds is None:
+        return array
+    return np.asarray(np.clip(array, *bounds), array.dtype)
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,20 @@ class Feed:
     path: Path
     # For each of its axes, that of the problem's array. One that it lacks has a size of 1, as a frame's steps have.
     order: tuple[int, ...] | None = None
+    spelling: Spelling | None = None  # if the ids stand for a text
+    bounds: Bounds | None = None  # its values are clipped to these, as the other side clips them
+
+    def spelled(self, spelling: Spelling | None) -> "Feed":
+        if spelling is None:
+            return self
+        in_a_list = takes_a_list(self.name, self.dtype) or (spelling.in_a_list and self.dtype != TEXT)
+        return replace(self, dtype="int64", spelling=replace(spelling, in_a_list=in_a_list))
+
+    def argument(self, array: Array) -> object:
+        """What the side is given for an array that has been placed."""
+        if self.spelling:
+            return self.spelling.argument(array)
+        return _clipped(array, self.bounds)
 
     def placed(self, array: Array) -> Array:
         if self.order is not None:
@@ -71,9 +93,11 @@ class Reading:
     label: str  # the same for both sides
     axes: Axes
     last_only: bool = False  # of many calls, as the other side returns only its last step
+    bounds: Bounds | None = None  # as those of a `Feed`
 
     def read(self, array: Array) -> Array:
         """As [T, B, everything else], which is how every output is judged and shown."""
+        array = _clipped(array, self.bounds)
         front = (self.axes if self.axes.fits(array) else Axes()).to_front(array)
         return front.reshape(*front.shape[:2], int(np.prod(front.shape[2:])))
 
@@ -150,9 +174,9 @@ class Calling:
         leaves: dict[Path, object] = {}
         for feed in self.feeds:
             if state and feed.name in state:
-                leaves[feed.path] = state[feed.name]
+                leaves[feed.path] = feed.argument(state[feed.name])
             elif feed.source in values:
-                leaves[feed.path] = feed.placed(values[feed.source])
+                leaves[feed.path] = feed.argument(feed.placed(values[feed.source]))
         inputs: Inputs = built(leaves | dict(self.constants), self.containers)
         return inputs
 
@@ -173,7 +197,8 @@ class Request:
     verb: Verb
     calling: Calling = Calling(())
     problem: ModelProblem | None = None
-    values: Mapping[str, Array] = field(default_factory=dict)  # for one bare call, before there is a problem
+    # For one bare call, before there is a problem. For a tap, those that take the place of inner tensors.
+    values: Mapping[str, Array] = field(default_factory=dict)
     gradients: bool = False
     picks: tuple[Pick, ...] = ()
     shake: Shake | None = None

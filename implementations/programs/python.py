@@ -12,6 +12,7 @@ import numpy as np
 from ...cases.dtypes import Array
 from ...cases.problem import Outputs
 from .program import Description, Program, Tap, TensorSpec
+from .texts import dtype_of_annotation
 from .trees import Inputs, as_outputs, mapped
 
 _SCALARS = {bool: "bool", int: "int64", float: "float64"}
@@ -32,7 +33,8 @@ def parameters(function: Callable[..., object]) -> tuple[TensorSpec, ...]:
         optional = one.default is not one.empty
         by_name = one.kind is one.KEYWORD_ONLY
         scalar = next((name for kind, name in _SCALARS.items() if kind in (type(one.default), one.annotation)), "")
-        specs.append(TensorSpec(one.name, scalar, () if scalar else None, optional, by_name=by_name))
+        dtype = scalar or dtype_of_annotation(one.annotation)
+        specs.append(TensorSpec(one.name, dtype, () if scalar else None, optional, by_name=by_name))
     hides_them = all(spec.by_name and spec.optional for spec in specs)
     return (TensorSpec("x", repeats=True), *specs) if hides_them else tuple(specs)
 

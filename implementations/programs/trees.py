@@ -23,7 +23,7 @@ def _children(tree: Any) -> Mapping[Any, Any] | None:
     if isinstance(tree, Mapping):
         return tree
     if isinstance(tree, tuple | list):
-        if tree and all(isinstance(value, int | float) for value in tree):
+        if tree and all(isinstance(value, int | float | np.integer) for value in tree):
             return None
         return dict(zip(getattr(tree, "_fields", range(len(tree))), tree))
     if hasattr(tree, "shape") or isinstance(tree, type):
@@ -59,8 +59,12 @@ def flattened(tree: object) -> Iterator[tuple[str, Any]]:
 def _named_leaves(tree: object) -> Iterator[tuple[str, Any]]:
     for path, node, is_leaf in nodes(tree):
         if is_leaf:
-            named = bool(path) and isinstance(path[0], str)
-            yield dotted(path if named else ("output", *path)), node
+            yield _name_of(path), node
+
+
+def _name_of(path: Path) -> str:
+    is_named = bool(path) and isinstance(path[0], str)
+    return dotted(path if is_named else ("output", *path))
 
 
 def built(leaves: Mapping[Path, Any], containers: Containers, at: Path = ()) -> Any:
@@ -120,13 +124,71 @@ def as_numbers(array: Array) -> Array | None:
     return None
 
 
+class Returned(dict[str, Array]):
+    """Outputs, beside the texts and the lists of tokens that some of them stand for."""
+
+    def __init__(self, outputs: Outputs, decoded: dict[str, Any]) -> None:
+        super().__init__(outputs)
+        self.decoded = decoded
+
+
+def decoded_in(outputs: Outputs) -> dict[str, Any]:
+    return outputs.decoded if isinstance(outputs, Returned) else {}
+
+
 def as_outputs(returned: object) -> Outputs:
-    """Every leaf by its name. None is an empty array, so that it still meets what the other side has there."""
-    outputs = {}
-    for name, leaf in _named_leaves(returned):
-        numbers = np.zeros(0, np.float32) if leaf is None else as_numbers(as_array(leaf))
-        if numbers is not None:
+    """Every leaf by its name. None is an empty array, so that it still meets what the other side has there.
+
+    A list of texts is one output, with a checksum for each of its items.
+    """
+    outputs: Outputs = {}
+    decoded: dict[str, Any] = {}
+    whole: Path | None = None  # the latest node that was taken with all its children
+    for path, node, is_leaf in nodes(returned):
+        if whole is not None and path[: len(whole)] == whole:
+            continue
+        name = _name_of(path)
+        if _is_list_of_texts(node):
+            outputs[name], decoded[name], whole = _checksums(node), node, path
+        elif _is_list_of_rows(node):
+            decoded[name], whole = [as_array(row).tolist() for row in node], path
+            outputs |= {f"{name}.{place}": np.array(row, np.int64) for place, row in enumerate(decoded[name])}
+        elif node is None:
+            outputs[name] = np.zeros(0, np.float32)
+        elif not path and isinstance(node, list) and not node:  # a decoder that has found no token
+            outputs[name] = np.zeros(0, np.int64)
+        elif is_leaf and (numbers := as_numbers(array := as_array(node))) is not None:
             outputs[name] = numbers
+            if array.dtype.kind in "USO":
+                decoded[name] = np.vectorize(_as_text, otypes=[object])(array).tolist()
     if returned is None or not outputs:
         raise Misbehaved(f"returned {type(returned).__name__}, which holds no array of numbers")
-    return outputs
+    return Returned(outputs, decoded) if decoded else outputs
+
+
+def _as_text(item: str | bytes) -> str:
+    return item.decode(errors="replace") if isinstance(item, bytes) else str(item)
+
+
+def _is_list_of_texts(node: object) -> bool:
+    """Tell whether it is a list of strings, or a list of such lists."""
+    if not isinstance(node, list):
+        return False
+    strings = [string for item in node for string in (item if isinstance(item, list) else [item])]
+    return bool(strings) and all(isinstance(string, str) for string in strings)
+
+
+def _checksums(items: list[Any]) -> Array:
+    spelled = ("\0".join(item) + "\0" * bool(item) if isinstance(item, list) else item for item in items)
+    return np.array([zlib.crc32(text.encode(errors="replace")) for text in spelled], np.int64)
+
+
+def _is_list_of_rows(node: object) -> bool:
+    """Tell whether each item is a list or a vector of whole numbers."""
+    return isinstance(node, list) and bool(node) and all(map(_is_row_of_ids, node))
+
+
+def _is_row_of_ids(row: Any) -> bool:
+    if isinstance(row, list):
+        return all(isinstance(token, int | np.integer) and not isinstance(token, bool) for token in row)
+    return getattr(row, "ndim", 0) == 1 and "int" in str(row.dtype) and not getattr(row, "is_quantized", False)

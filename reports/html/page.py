@@ -7,9 +7,9 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from .. import words
+from .. import narrow, words
 from ..result import Number
-from . import curves, heat, scales
+from . import curves, growth, heat, scales
 
 MAX_BYTES = 1_900_000
 # A page that is too large drops the evidence of the sections that agree, then every chart, then all evidence.
@@ -51,6 +51,6 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(words=words, curves=curves, heat=heat, scales=scales)
+    environment.globals.update(words=words, narrow=narrow, growth=growth, curves=curves, heat=heat, scales=scales)
     environment.filters.update(digits=_digits, envelopes=_envelopes, thousands="{:,}".format, short="{:.2g}".format)
     return environment

@@ -7,6 +7,7 @@ import msgspec
 from ..result import Comparison, Number
 from ..terminal import Line, section_lines
 from ..words import counted, output, tally
+from .decoding import Decoding
 from .limits import Limit
 from .scores import Scoring, change, figure, no_change
 from .summary import Row, Study, Summary, Table
@@ -59,6 +60,7 @@ class Cost(Study, frozen=True, kw_only=True, tag="cost"):
     reading: str = ""  # the output, the labels, the metric, and what was left out
     shifts: list[Shift] = msgspec.field(default_factory=list)
     limits: list[Limit] = msgspec.field(default_factory=list)
+    decoding: Decoding | None = None  # if the output holds decoded sequences
 
     def __bool__(self) -> bool:
         return bool(self.limits) and all(limit.met for limit in self.limits)
@@ -74,7 +76,7 @@ class Cost(Study, frozen=True, kw_only=True, tag="cost"):
             leads=[self.reading, *_closeness(self), _recovery(self)],
             rows=[Row(f"{letter}  {run.name}", run) for letter, run in zip("ABB", self.runs)],
             key="Intervals come from a paired bootstrap of the examples." if self.runs[0].metric else "",
-            tables=[*(limit.worst_table() for limit in self.limits), _shifts(self), _moved(self)],
+            tables=[*(limit.worst_table() for limit in self.limits), _shifts(self), _moved(self), *_decoded(self)],
             findings=findings,
             remarks=_remarks(self),
         )
@@ -86,6 +88,8 @@ def _headline(cost: Cost) -> str:
         return f"{change(a, b)} when B replaces A"
     if a.metric:
         return no_change(a, b, None if cost.comparison.equivalent else b.flipped)
+    if cost.decoding:
+        return str(cost.decoding)
     for shift in cost.shifts:
         if shift.output == cost.output and shift.closeness():
             return f"With B, {output(shift.output)} has {shift.closeness()}"
@@ -97,7 +101,7 @@ def _headline(cost: Cost) -> str:
 
 def _closeness(cost: Cost) -> list[str]:
     """Say the cosine or SNR of each output for which the headline does not."""
-    sentences = []
+    sentences = [f"{cost.decoding}."] if cost.decoding and cost.runs[0].metric else []
     for shift in cost.shifts:
         if shift.closeness() and (cost.runs[0].metric or shift.output != cost.output):
             sentences.append(f"With B, {output(shift.output)} has {shift.closeness()}.")
@@ -125,6 +129,10 @@ def _moved(cost: Cost) -> Table:
     for moved in cost.moved:
         table.append([moved.name or f"example {moved.example}", figure(moved.a), figure(moved.b)])
     return table
+
+
+def _decoded(cost: Cost) -> list[Table]:
+    return [cost.decoding.table(), cost.decoding.ties_table()] if cost.decoding else []
 
 
 def _remarks(cost: Cost) -> list[str]:

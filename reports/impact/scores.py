@@ -5,11 +5,13 @@ import msgspec
 from ..result import Number
 
 TITLES = {"auc": "AUC", "accuracy": "accuracy", "mse": "mean squared error"}
+ERROR_RATES = {"ter": "token error rate", "cer": "character error rate", "wer": "word error rate"}
+TITLES |= ERROR_RATES
 
 
 def figure(value: Number | None, metric: str | None = "mse") -> str:
     """Write a share with three decimals, and any other number with four digits."""
-    digits = ".3f" if metric in ("auc", "accuracy") else ".4g"
+    digits = ".3f" if metric in ("auc", "accuracy", *ERROR_RATES) else ".4g"
     return f"{float(value or 0):z{digits}}".replace("-", "−").replace("e−", "e-")
 
 
@@ -46,7 +48,7 @@ class Scoring(msgspec.Struct, frozen=True, kw_only=True):
     """The score of one model. Without labels it has no metric."""
 
     name: str
-    metric: str | None = None  # auc, accuracy or mse
+    metric: str | None = None  # auc, accuracy, mse, ter, cer or wer
     value: Number | None = None
     low: Number | None = None
     high: Number | None = None
@@ -75,7 +77,7 @@ class Scoring(msgspec.Struct, frozen=True, kw_only=True):
     def is_worse_than(self, baseline: "Scoring") -> bool:
         """Whether the metric differs, and not for the better. NaN is worse than any number."""
         gain = float(self.value or 0) - float(baseline.value or 0)
-        if self.metric == "mse":
+        if self.metric in ("mse", *ERROR_RATES):
             gain = -gain
         return self.differs_from(baseline) and not gain > 0
 

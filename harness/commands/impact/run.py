@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ....cases.errors import UsageError
+from ....reports.impact.scores import ERROR_RATES
 from ....reports.impact.summary import Study
 from ...examining.examination import Progress, silent
 from ...examining.so_far import SoFar
@@ -76,6 +77,7 @@ def _refuse_what_scripts_ignore(settings: Settings, options: Options) -> None:
         "--pin": settings.pins,
         "--bind": settings.bind,
         "--state": settings.state,
+        f"--metric {options.asked.metric}": options.asked.metric in ERROR_RATES,
     }
     for option, value in given.items():
         if value:

@@ -22,8 +22,11 @@ from .suspect import Suspect, cause_of
 
 
 def _cause(trial: ModelTrial, tally: Tally, side: int, precision: str, what: str) -> Cause:
-    gap = max((gap for name, gap in tally.widest.items() if not isinstance(name, Gradient)), default=0.0)
-    summary = f"{what}, and differs by as much as that rounds: up to {gap:.2g}"
+    tokens = {name for outcome in tally.differing for name, array in outcome.got.items() if array.dtype.kind in "iu"}
+    gaps = [gap for name, gap in tally.widest.items() if not isinstance(name, Gradient) and name not in tokens]
+    if any(feed.bounds for calling in trial.callings for feed in calling.feeds):
+        gaps = []  # they are those of the clipping
+    summary = f"{what}, and differs by as much as that rounds" + (f": up to {max(gaps):.2g}" if gaps else "")
     fix = fix_for("reduced-precision", trial.sides[side]) or IF_INTENDED
     return cause_of(trial, side, "reduced-precision", value=precision, summary=summary, fix=fix)
 
@@ -41,7 +44,7 @@ def saturation(trial: ModelTrial, tally: Tally) -> Iterator[Suspect]:
                 f"{gaps[1]:.2g} without that. No --allow excuses it"
             )
             origin = "ONNX Runtime's default quantisation, on an x86 CPU without VNNI"
-            fix = "quantise it again with reduce_range=True, or with weight_type=QuantType.QUInt8"
+            fix = "quantise it again with reduce_range=True; an LSTM's weights stay signed whatever weight_type says"
             words = {"value": SATURATION, "summary": summary, "origin": origin, "fix": fix}
             yield Suspect(cause_of(trial, side, "reduced-precision", **words), granted, shown=True)
 

@@ -19,6 +19,7 @@ from ..outcome import Outcome, Status
 from .evidence import Call, Evidence
 from .kinks import is_at_a_kink
 from .losses import expected, share_of
+from .sequences import equally_long
 from .shaking import Pair, Shaking, expect_whole
 
 _SHORT = 40  # steps; of the longer cases, only a few have their gradients compared
@@ -165,6 +166,7 @@ def _comparable(evidence: Evidence, calls: list[Call]) -> Pair:
         if {len(a[name]), len(b[name])} == {problem.steps, longest} and problem.padded == "right":
             # torch leaves out the steps that are padding in every row.
             a[name], b[name] = a[name][:longest], b[name][:longest]
+        a[name], b[name] = equally_long(a[name], b[name])
         if a[name].shape != b[name].shape:
             continue
         if np.ma.isMaskedArray(b[name]):

@@ -14,6 +14,7 @@ from ..diff import difference, largest_gap
 from ..envelope import Expectation
 from .columns import among_peers, for_width, largest_in, magnitudes, spread, without_fills
 from .evidence import Call, Results
+from .sequences import differ_in_length, of_length
 
 Pair = tuple[Outputs, Outputs]  # of A and B
 
@@ -117,7 +118,13 @@ def _has(outputs: Outputs, name: str, like: Array) -> bool:
 
 
 def moves_of(name: str, array: Array, twins: list[Outputs]) -> list[Array]:
-    return [difference(twin[name], array) for twin in twins if _has(twin, name, array)]
+    moves = []
+    for twin in twins:
+        if _has(twin, name, array):
+            moves.append(difference(twin[name], array))
+        elif name in twin and differ_in_length(twin[name], array):
+            moves.append(difference(of_length(twin[name], array.shape), array))
+    return moves
 
 
 def _is_sensitive(shaking: Shaking, values: Outputs, twins: list[Outputs]) -> bool:

@@ -9,12 +9,17 @@ from ..names import meaning_of
 from ..stored import Index, Stored
 
 _ID = re.compile(r"id|index|idx|unnamed: 0|__index_level_\d+__|file_?(name)?|time(stamp)?|date(time)?", re.IGNORECASE)
+_TEXT = re.compile(r"(word|text|sentence|transcript(ion)?|utterance|prompt|phrase|question)s?", re.IGNORECASE)
 _MOST_TITLES_SHOWN = 8
 
 
 def is_id(title: str) -> bool:
     """Tell whether the column names its rows. pandas leaves the title of its index empty."""
     return not title or bool(_ID.fullmatch(title))
+
+
+def is_text(title: str) -> bool:
+    return bool(_TEXT.fullmatch(title.strip()))
 
 
 def feature_columns(titles: Sequence[str], numeric: Sequence[int]) -> list[int]:

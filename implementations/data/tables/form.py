@@ -8,7 +8,7 @@ from pathlib import Path
 from ....cases.errors import UsageError
 from ..names import meaning_of
 from .cells import is_fraction, is_missing, stands_for_number
-from .columns import is_id
+from .columns import is_id, is_text
 from .rows import SAMPLE_ROWS, Row, read_rows, separator_of
 
 
@@ -32,6 +32,7 @@ def form_of(path: Path) -> Form:
     lower = sample[len(sample) // 2 :]  # below any titles
     width = Counter(len(row.cells) for row in lower).most_common(1)[0][0]
     numeric = _numeric_columns(path, separator, lower, width)
+    numeric = tuple(column for column in numeric if not _is_column_of_text(sample, column))
     start = _start_of_data(sample, width, numeric)
     if start == len(sample):
         raise no_rows(path)
@@ -87,6 +88,12 @@ def _numeric_columns(path: Path, separator: str, sample: list[Row], width: int) 
     return tuple(sorted(numeric))
 
 
+def _is_column_of_text(sample: list[Row], column: int) -> bool:
+    """Under a title such as `word`, a number among words is a word too."""
+    title, *cells = [row.cells[column] for row in sample if column < len(row.cells)]
+    return is_text(title) and not all(stands_for_number(cell) or is_missing(cell) for cell in cells)
+
+
 def _start_of_data(sample: list[Row], width: int, numeric: Sequence[int]) -> int:
     """Count the rows above the data: titles, the header, and a row of units."""
     if not numeric:
@@ -107,7 +114,7 @@ def _start_of_data(sample: list[Row], width: int, numeric: Sequence[int]) -> int
 def _start_of_text(sample: list[Row], width: int) -> int:
     """Where all is text, only a usual title tells a header from a row."""
     for place, row in enumerate(sample):
-        if len(row.cells) == width and any(map(_is_usual_title, row.cells)):
+        if len(row.cells) == width and any(_is_usual_title(cell) or is_text(cell) for cell in row.cells):
             return place + 1
         if len(row.cells) == width and all(row.cells):
             return place

@@ -15,6 +15,11 @@ _ADVICE = {
     "fixed-size": "convert it from an Input whose steps are None, and call resize_tensor_input for each length",
     "state-leaks-between-calls": "call reset_all_variables() before each sequence, or make a new Interpreter",
     "reduced-precision": "convert it without converter.optimizations and target_spec.supported_types",
+    "state-saturates": (
+        "give converter.representative_dataset the states that long sequences reach. The converter sees a fused "
+        "LSTM's state only at the end of each call, so add beginnings of your sequences, with zeros in front"
+    ),
+    "input-clipped": "give converter.representative_dataset your data, on the scale that you serve",
 }
 _FUSED = Support(("float32",), lengths=False, gradients=False)
 _ENTRY = Entry(
@@ -40,11 +45,20 @@ _ENTRY = Entry(
 FRAMEWORK = Framework(
     "LiteRT",
     entries=(_ENTRY,),
-    extras={"ai_edge_litert": "litert"},
+    extras={"ai_edge_litert": "litert", "tflite_micro": "tflite-micro"},
     formats=(
         Format(
             "TFLite", (".tflite",), ".frameworks.litert.file:read_file", _is_tflite, fix=".frameworks.litert.fixes:fix"
         ),
     ),
-    programs=(ProgramFormat("TFLite", ".frameworks.litert.program:open_file", _is_tflite, advice=_ADVICE),),
+    programs=(
+        ProgramFormat("TFLite", ".frameworks.litert.program:open_file", _is_tflite, advice=_ADVICE),
+        ProgramFormat(
+            "TFLite Micro",
+            ".frameworks.litert.micro:open_file",
+            needs=("tflite_micro",),
+            prefix="tflite-micro",
+            advice=_ADVICE | {"state-leaks-between-calls": "call the interpreter's Reset() before each sequence"},
+        ),
+    ),
 )

@@ -1,6 +1,7 @@
 """A whole TFLite model."""
 
 import contextlib
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib import metadata
@@ -12,10 +13,12 @@ import numpy as np
 from ....cases.dtypes import Array
 from ....cases.errors import Unavailable
 from ....cases.problem import Outputs
+from ...programs.forcing import next_for_all
 from ...programs.precision import FOUR_BITS
 from ...programs.program import Description, Program, Tap, TapKind, TensorSpec
 from ...programs.trees import Inputs, as_outputs
 from .file import Graphs, modules
+from .inner import CellState, as_floats, origin_of, with_further_inputs
 
 _MOVING = ("CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SELECT", "SELECT_V2", "ADD")
 
@@ -51,8 +54,10 @@ def _spec(name: str, detail: dict[str, Any], vocabulary: int = 0) -> TensorSpec:
 
 
 class LiteProgram(Program):
-    def __init__(self, content: bytes, entry_point: str = "") -> None:
-        self._content, self._keep_all = content, False
+    def __init__(self, content: bytes, entry_point: str = "", keep_all: bool = False) -> None:
+        self._content, self._keep_all = content, keep_all
+        self._tapped: LiteProgram | None = None
+        self._cell_states: dict[int, CellState] = {}  # by the place of each fused int8 LSTM
         self._graphs = Graphs(content)
         signatures = {one.signatureKey.decode(): one for one in self._graphs.model.signatureDefs or ()}
         self._entry_points = sorted(signatures, key=lambda name: (name != entry_point, name != "serving_default"))
@@ -149,7 +154,7 @@ class LiteProgram(Program):
         )
 
     def entry_point(self, name: str) -> Program:
-        return LiteProgram(self._content, name)
+        return type(self)(self._content, name)
 
     def run(self, inputs: Inputs) -> Outputs:
         self._used = True
@@ -173,10 +178,14 @@ class LiteProgram(Program):
 
     @contextlib.contextmanager
     def fresh(self) -> Iterator[None]:
-        """Only a new interpreter resets every kind of variable."""
         if self._holds_state and self._used:
-            self._start()
+            self._reset()
+        self._tapped = None
         yield
+
+    def _reset(self) -> None:
+        """Only a new interpreter resets every kind of variable."""
+        self._start()
 
     def weights(self) -> Outputs:
         return {name: array.astype(np.float32) for name, array in _floating(self._graphs).items()}
@@ -185,23 +194,54 @@ class LiteProgram(Program):
         content = bytearray(self._content)
         for name, array in _floating(Graphs(content)).items():  # type: ignore[arg-type]
             array[...] = weights.get(name, array)
-        return LiteProgram(bytes(content), next(iter(self._entry_points), ""))
+        return type(self)(bytes(content), next(iter(self._entry_points), ""))
 
     def tap(self, inputs: Inputs) -> tuple[Outputs, list[Tap]]:
-        if not self._keep_all:
-            self._keep_all = True
-            self._start()
-        outputs, taps = self.run(inputs), []
-        for index, kind, operator in self._graphs.operators():
+        """A second interpreter is tapped, since one that keeps every tensor uses other kernels."""
+        given = next_for_all()
+        if self._tapped is None:
+            self._tapped = self._keeping_all(list(given))
+        outputs = self._tapped.run(inputs | given)
+        for name, detail in self._outputs.items():
+            outputs[name] = given.get(str(detail["index"]), outputs[name])
+        return outputs, self._tapped._taps()
+
+    def _keeping_all(self, replaced: list[str]) -> "LiteProgram":
+        content, further = self._content, dict[int, int]()
+        if replaced:
+            content, further = with_further_inputs(content, map(int, replaced))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # LiteRT warns that keeping every tensor takes memory
+            program = type(self)(content, next(iter(self._entry_points), ""), keep_all=True)
+        details = {detail["index"]: detail for detail in program._interpreter.get_input_details()}
+        program._inputs = self._inputs | {str(index): details[new] for index, new in further.items()}
+        program._outputs = self._outputs
+        return program
+
+    def _tensor(self, index: int, subgraph: int) -> Array:
+        return np.asarray(self._interpreter.get_tensor(index, subgraph))
+
+    def _taps(self) -> list[Tap]:
+        """Return the tensors of the latest call."""
+        taps: list[Tap] = []
+        computed = set(self._graphs.model.subgraphs[0].inputs)  # those of the first graph that depend on an input
+        for number, (index, kind, operator) in enumerate(self._graphs.operators()):
             tensors, fused = self._graphs.model.subgraphs[index].tensors, "LSTM" in kind or "RNN" in kind
             places: list[tuple[int, TapKind]] = [(operator.inputs[0], "recurrent-input")] if fused else []
             places += [(k, "recurrent-output" if fused else "plain") for k in operator.outputs]
             # A loop's body holds one step, so its tensors only help to find counterparts.
             name = tensors[places[-1][0]].name.decode().partition(";")[0] if places and index == self._subgraph else ""
+            if is_layer := index == self._subgraph == 0 and not computed.isdisjoint(operator.inputs):
+                computed.update(operator.outputs)
             for k, tap_kind in places:
+                origin = origin_of(k, tensors[k]) if is_layer and tap_kind != "recurrent-input" else None
                 with contextlib.suppress(ValueError):  # some tensors have no memory of their own
-                    taps.append(Tap(name, self._interpreter.get_tensor(k, index), tap_kind))
-        return outputs, taps
+                    taps.append(Tap(name, as_floats(self._tensor(k, index), tensors[k]), tap_kind, origin))
+            if is_layer and CellState.can_follow(kind, operator, tensors):
+                if number not in self._cell_states:
+                    self._cell_states[number] = CellState(self._graphs, operator, tensors)
+                taps.append(self._cell_states[number].after(taps[-2].values, taps[-1].values))
+        return taps
 
     def about(self) -> dict[str, str]:
         package = "tensorflow" if modules()[0].__name__.startswith("tensorflow") else "ai-edge-litert"

@@ -33,6 +33,11 @@ _ADVICE = {
     "reverse-over-padding": _LENGTHS,
     "training-mode": "set training_mode to false on its Dropout and BatchNormalization nodes",
     "reduced-precision": "use the file from before quantize_dynamic, quantize_static or convert_float_to_float16",
+    "state-saturates": (
+        "give quantize_static a CalibrationDataReader that runs sequences as long as yours and feeds each state back; "
+        "or keep the state in float, with op_types_to_quantize=['MatMul', 'Gemm', 'Conv']"
+    ),
+    "input-clipped": "give quantize_static a CalibrationDataReader that yields your data, on the scale that you serve",
 }
 _ENTRIES = (
     Entry(

@@ -12,11 +12,14 @@ from onnx import helper, numpy_helper
 
 from ....cases.problem import Outputs
 from ...layers.tensors import Found
+from ...programs.forcing import next_for_all
 from ...programs.precision import FOUR_BITS
-from ...programs.program import Description, Program, Tap, TensorSpec
+from ...programs.program import Description, Program, Tap, TapKind, TensorSpec
+from ...programs.texts import TEXT
 from ...programs.trees import Inputs, as_outputs
 from ...weights.record import WeightedLayer
 from .file import read_proto, written_by_convert
+from .inner import GIVEN, Inner, inner_tensors, showing_all
 from .quantisation import HALVES, has_four_bits, precision_of, with_unsigned_weights
 from .tensors import graphs, load_whole, stored
 from .weights import weighted_layers
@@ -32,6 +35,8 @@ def _spec(value: Any, vocabulary: int = 0) -> TensorSpec:
     kind = value.type.tensor_type
     shape = tuple(d.dim_value if d.dim_value > 0 else d.dim_param for d in kind.shape.dim)
     dtype = helper.tensor_dtype_to_np_dtype(kind.elem_type).name if kind.elem_type else ""
+    if kind.elem_type == onnx.TensorProto.STRING:
+        return TensorSpec(value.name, TEXT, ("",))  # cases hold a text as a sequence of any length
     return TensorSpec(value.name, dtype, shape if kind.HasField("shape") else None, vocabulary=vocabulary)
 
 
@@ -86,7 +91,8 @@ class OnnxProgram(Program):
         self._model, self._runtime = model, runtime
         self._names = [value.name for value in model.graph.output]
         self._run = runtime(model)
-        self._tapped: OnnxProgram | None = None
+        # The tensors that are given other values, the copy that shows all tensors, and what is known of each.
+        self._tapped: tuple[set[str], OnnxProgram, dict[str, Inner]] | None = None
 
     def describe(self) -> Description:
         graph, tensors, vocabularies = self._model.graph, dict(stored(self._model)), _vocabularies(self._model)
@@ -113,6 +119,11 @@ class OnnxProgram(Program):
         )
 
     def _values(self, inputs: Inputs) -> dict[str, Any]:
+        inputs = dict(inputs)
+        for value in self._model.graph.input:
+            if isinstance(inputs.get(value.name), str):
+                shape = [max(size.dim_value, 1) for size in value.type.tensor_type.shape.dim]
+                inputs[value.name] = np.full(shape, inputs[value.name], object)
         return dict(zip(self._names, self._run(inputs)))
 
     def run(self, inputs: Inputs) -> Outputs:
@@ -138,23 +149,27 @@ class OnnxProgram(Program):
         return None if model is None else OnnxProgram(model, self._runtime)
 
     def tap(self, inputs: Inputs) -> tuple[Outputs, list[Tap]]:
-        nodes = [node for node in self._model.graph.node if node.op_type != "Constant"]
-        if self._tapped is None:
-            model = copy.deepcopy(self._model)
-            inner = [name for node in nodes for name in node.output if name and name not in self._names]
-            model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
-            self._tapped = OnnxProgram(model, self._runtime)
-        found_all, taps = self._tapped._values(inputs), []
-        values = {name: value for name, value in (inputs | found_all).items() if isinstance(value, np.ndarray)}
-        for node in nodes:
-            name, found = node.name or node.op_type, [values[key] for key in node.output if key in values]
+        given = next_for_all()
+        if self._tapped is None or self._tapped[0] != given.keys():
+            showing = OnnxProgram(showing_all(self._model, given), self._runtime)
+            self._tapped = set(given), showing, inner_tensors(self._model)
+        _, showing, inner = self._tapped
+        found = showing._values(inputs | {GIVEN.format(name): array for name, array in given.items()})
+        values = {name: value for name, value in (inputs | found).items() if isinstance(value, np.ndarray)}
+        taps = []
+        for node in self._model.graph.node:
+            name = node.name or node.op_type
+            kind: TapKind = "training" if _trains(node, values) else "plain"
             if node.op_type in _LOOPS:
+                kind = "recurrent-output"
                 if node.op_type != "Loop" and node.input[0] in values:
                     taps.append(Tap(name, values[node.input[0]], "recurrent-input"))
-                taps += [Tap(name, array, "recurrent-output") for array in found]
-            else:
-                taps += [Tap(name, array, "training" if _trains(node, values) else "plain") for array in found]
-        return as_outputs({name: found_all[name] for name in self._names}), taps
+            for key in node.output:
+                if key in values and key in inner:
+                    taps.append(Tap(name, inner[key].as_floats(values[key]), kind, inner[key].origin))
+                elif key in values and node.op_type != "Constant":
+                    taps.append(Tap(name, values[key], kind))
+        return as_outputs({name: given.get(name, found[name]) for name in self._names}), taps
 
     def find_layers(self) -> Found:
         return read_proto(self._model, "", self._model.ByteSize())

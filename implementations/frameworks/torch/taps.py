@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from ...programs.program import Tap
+from ...programs.forcing import next_for
+from ...programs.program import Origin, Tap
 from ...programs.trees import as_array, flattened
 from .operators import OperatorMode
 
@@ -60,16 +62,59 @@ def _users_line() -> str:
 
 @contextlib.contextmanager
 def recording(model: Any, taps: list[Tap]) -> Iterator[None]:
-    def note(name: str, layer: Any, arguments: tuple[object, ...], result: object) -> None:
-        if not isinstance(layer, torch.nn.RNNBase | torch.nn.RNNCellBase):
-            taps.extend(Tap(name, array) for array in _floats(result)[:1])
-            return
-        taps.extend(Tap(name, array, "recurrent-input") for array in _floats(arguments)[:1])
-        taps.extend(Tap(name, array, "recurrent-output") for array in _floats(result))
+    def note(name: str, layer: Any, arguments: tuple[object, ...], result: object) -> object:
+        is_recurrent = isinstance(layer, torch.nn.RNNBase | torch.nn.RNNCellBase)
+        is_recurrent |= _is_quantised(layer) and hasattr(layer, "hidden_size")
+        if is_recurrent:
+            taps.extend(Tap(name, array, "recurrent-input") for array in _floats(arguments)[:1])
+        leaves, structure = tree_flatten(result)
+        places = [place for place, leaf in enumerate(leaves) if _holds_floats(leaf)]
+        is_forced = False
+        for place in places if is_recurrent else places[:1]:
+            tensor = leaves[place]
+            origin = Origin(f"{name}:{place}", name, _keep_wider(name, layer), _bounds(tensor))
+            taps.append(Tap(name, as_array(tensor), "recurrent-output" if is_recurrent else "plain", origin))
+            if (given := next_for(origin.tensor)) is not None:
+                leaves[place], is_forced = torch.tensor(given).to(tensor), True
+        return tree_unflatten(leaves, structure) if is_forced else None
 
     with contextlib.ExitStack() as undo:
-        for name, layer in model.named_modules():
-            if not list(layer.children()) and not isinstance(layer, torch.jit.ScriptModule):
-                undo.callback(layer.register_forward_hook(partial(note, name or type(layer).__name__)).remove)
+        for name, layer in _layers(model):
+            undo.callback(layer.register_forward_hook(partial(note, name or type(layer).__name__)).remove)
         with _Operators(taps):
             yield
+
+
+def _layers(model: Any) -> Iterator[tuple[str, Any]]:
+    """Yield the modules without parts. A quantised layer's parts only hold its weights, or its single steps."""
+    inside_quantised: set[int] = set()
+    for name, layer in model.named_modules():
+        if id(layer) in inside_quantised or isinstance(layer, torch.jit.ScriptModule):
+            continue
+        if _is_quantised(layer):
+            inside_quantised.update(map(id, layer.modules()))
+        if _is_quantised(layer) or not list(layer.children()):
+            yield name, layer
+
+
+def _is_quantised(layer: Any) -> bool:
+    return any(kind.__module__.startswith("torch.ao.nn.quantized.") for kind in type(layer).__mro__)
+
+
+def _holds_floats(leaf: Any) -> bool:
+    return bool(torch.is_tensor(leaf) and (leaf.is_floating_point() or leaf.is_quantized) and not leaf.is_sparse)
+
+
+def _keep_wider(name: str, layer: Any) -> str:
+    if not _is_quantised(layer):
+        return ""
+    if ".dynamic." in type(layer).__module__:
+        return f"give quantize_dynamic a qconfig_spec with the names of the other layers, and without {name!r}"
+    return f"set the qconfig of {name} to None before prepare, with a DeQuantStub before it and a QuantStub after it"
+
+
+def _bounds(tensor: Any) -> tuple[float, float] | None:
+    if not tensor.is_quantized or tensor.qscheme() != torch.per_tensor_affine:
+        return None
+    limits, scale, zero = torch.iinfo(tensor.dtype), tensor.q_scale(), tensor.q_zero_point()
+    return scale * (limits.min - zero), scale * (limits.max - zero)

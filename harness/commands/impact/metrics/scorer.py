@@ -9,6 +9,7 @@ from msgspec import structs
 from .....cases.dtypes import Array
 from .....cases.errors import UsageError, one_of
 from .....reports import words
+from .....reports.impact.decoding import Decoding
 from .....reports.impact.models import Moved, Shift
 from .....reports.impact.scores import TITLES, Difference, Scoring
 from .....reports.result import number
@@ -34,6 +35,7 @@ class Scored:
     reading: str = ""  # the output, the labels, the metric, and what was left out
     notes: list[str] = field(default_factory=list)
     measures: list[Measure] = field(default_factory=list)  # of the second model: all that fit its outputs
+    decoding: Decoding | None = None  # if the output holds decoded sequences
 
 
 def score(
@@ -176,19 +178,7 @@ class Scorer:
 
     def _runs(self, marks: Marks, seed: int) -> list[Scoring]:
         shares, counts = marks.shares()
-        values, drawn = shares.sum(axis=1) / counts.sum(), resampled(shares, counts, seed)
-        if marks.task.metric == "auc":
-            drawn = drawn.clip(0, 1)
-        runs = []
-        for k, (name, flipped) in enumerate(zip(self._names, _flipped(marks))):
-            low, high = map(number, np.percentile(drawn[k], (2.5, 97.5)))
-            least, most = map(number, np.percentile(drawn[k] - drawn[0], (2.5, 97.5)))
-            change = Difference(value=number(values[k] - values[0]), low=least, high=most) if k else None
-            metric, value = marks.task.metric, number(values[k])
-            runs.append(
-                Scoring(name=name, metric=metric, value=value, low=low, high=high, difference=change, flipped=flipped)
-            )
-        return runs
+        return scorings(self._names, marks.task.metric, shares, counts, _flipped(marks), seed)
 
     def _scored(self, watched: _Watched, marks: Marks, runs: list[Scoring]) -> Scored:
         flips, moved, shifts, notes = marks.flips(), [], [], []
@@ -224,6 +214,25 @@ class Scorer:
         for closeness in self._closeness.values():
             measures += closeness.measures()
         return measures
+
+
+def scorings(
+    names: Sequence[str], metric: str, shares: Array, counts: Array, flips: Sequence[float | None], seed: int
+) -> list[Scoring]:
+    """Each model's metric is the sum of its row of `shares`, over the sum of `counts`."""
+    values, drawn = shares.sum(axis=1) / counts.sum(), resampled(shares, counts, seed)
+    if metric == "auc":
+        drawn = drawn.clip(0, 1)
+    runs = []
+    for k, (name, flipped) in enumerate(zip(names, flips)):
+        low, high = map(number, np.percentile(drawn[k], (2.5, 97.5)))
+        least, most = map(number, np.percentile(drawn[k] - drawn[0], (2.5, 97.5)))
+        change = Difference(value=number(values[k] - values[0]), low=least, high=most) if k else None
+        value = number(values[k])
+        runs.append(
+            Scoring(name=name, metric=metric, value=value, low=low, high=high, difference=change, flipped=flipped)
+        )
+    return runs
 
 
 def _aligned(real: Array | None, shape: tuple[int, ...], time: int | None) -> Array:

@@ -8,9 +8,10 @@ import numpy as np
 from .....cases.dtypes import Array
 from .....cases.errors import UsageError, one_of
 from .....reports import words
+from .....reports.impact.scores import ERROR_RATES
 from .labels import Labels
 
-METRICS = ("auc", "accuracy", "mse")
+METRICS = ("auc", "accuracy", "mse", *ERROR_RATES)
 NO_CLASS = -(2**40)  # what NaN predicts
 
 
@@ -29,7 +30,8 @@ class Asked:
 
     @property
     def needs_labels(self) -> bool:
-        return self != Asked(output=self.output)
+        """Without labels, an error rate is taken against A."""
+        return self.metric not in ERROR_RATES and self != Asked(output=self.output)
 
 
 def ignored_labels(texts: list[str] | None) -> tuple[float, ...] | None:

@@ -11,7 +11,6 @@ from threadpoolctl import threadpool_limits
 
 from .....cases.case import GIVEN, MODEL
 from .....cases.errors import UsageError
-from .....implementations.data.parts import some
 from .....implementations.programs.program import Unloadable
 from .....reports.impact.models import Cost
 from .....reports.impact.summary import FORMAT
@@ -65,11 +64,6 @@ def price(
             raise UsageError(str(reason)) from None
         binding, sample = _bound(sides, settings)
         examples = examples_of(binding, settings.padding)
-        if asked.needs_labels and not examples.labels:
-            held = some(list(sample.data.arrays))
-            raise UsageError(
-                f"A metric needs an array named labels; {sample.data.name} has {held}. Add --data labels=FILE."
-            )
         models = [Model(side.label, side, calling) for side, calling in zip(sides, binding.trial.callings)]
         screening = Screening(binding.trial)
         scored = score_all(examples, binding, models, asked, settings.seed, progress, screening)
@@ -84,7 +78,7 @@ def price(
             examples=examples.rows.count,
             batch=max(case.batch for case in binding.trial.leading if case.regime == GIVEN),
             output=scored.output,
-            flip_rule=scored.task.flip_rule() if scored.task else "",
+            flip_rule=scored.task.flip_rule() if scored.task else "any token of its sequence changes",
             runs=scored.runs,
             moved=[structs.replace(one, name=examples.rows.name_of(one.example)) for one in scored.moved],
             repaired=[],
@@ -92,6 +86,7 @@ def price(
             comparison=summarise(infos, [], settings.seed, []),
             reading=scored.reading,
             shifts=scored.shifts,
+            decoding=scored.decoding,
             limits=hold(limits or Limits(), scored, examples.rows.name_of),
         )
         so_far = so_far or SoFar()

@@ -1,7 +1,8 @@
 """Run the models over all the examples. Each batch is scored, and judged as a case."""
 
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,8 +13,10 @@ from .....cases.errors import Unavailable, UsageError
 from .....cases.models.inputs import BATCH, STEPS
 from .....cases.models.problem import ModelProblem
 from .....cases.problem import Outputs
+from .....implementations.data.parts import some
 from .....implementations.data.stored import Arrays, Scratch
 from .....implementations.programs.calling import Calling, Request
+from .....implementations.programs.trees import decoded_in
 from ....binding.binding import Binding
 from ....examining.examination import Progress
 from ....opening.side import Side
@@ -25,11 +28,13 @@ from ..metrics.folder_names import FolderScorer
 from ..metrics.labels import Labels, survey
 from ..metrics.scorer import Scored, Scorer
 from ..metrics.task import Asked
+from .decoding import Batch, decoded_outputs, score_decoders
 from .examples import Examples
 from .padding import check_padding
 
 _ENOUGH, _ENOUGH_STEPS = 3, 100_000  # batches that differ, or steps in them
 _MOST_KEPT = 2**30  # bytes
+_BATCHES_AT_ONCE, _VALUES_AT_ONCE = 32, 1000
 
 
 @dataclass
@@ -43,9 +48,13 @@ class Screening:
     # Once they differ, A's outputs are kept on disk, since a repaired B may be scored against them.
     outputs_of_a: dict[Case, Arrays] = field(default_factory=dict)
     _scratch: Scratch = field(default_factory=Scratch)
+    _next_example: int = 0
 
     def add(self, case: Case, problem: ModelProblem, replies: list[Reply]) -> None:
-        if self.failing and self._scratch.size < _MOST_KEPT:
+        if case.seed < self._next_example:  # scoring has started again
+            return
+        self._next_example = case.seed + 1
+        if self.failing and self._scratch.size < _MOST_KEPT and not decoded_in(replies[0].outputs):
             self.outputs_of_a[case] = {name: self._scratch.keep(array) for name, array in replies[0].outputs.items()}
         if len(self.failing) == _ENOUGH or sum(one.steps * one.batch for one in self.failing) > _ENOUGH_STEPS:
             return
@@ -77,30 +86,68 @@ def score_all(
     progress: Progress,
     screening: Screening | None = None,
 ) -> Scored:
-    trial, rows = binding.trial, examples.rows
+    def batches() -> Iterator[Batch]:
+        return _batches(binding.trial, examples, models, progress, screening)
+
+    names, shapes = [model.name for model in models], _shapes(binding, examples, None)
+    remaining = batches()
+    first = next(remaining)
+    remaining = itertools.chain([first], remaining)
+    decoded = decoded_outputs(first, shapes, examples, asked)
+    if not decoded:
+        scored = _score_arrays(remaining, examples, binding, names, asked, seed)
+        if isinstance(scored, Scored):
+            return scored
+        decoded, remaining = scored, batches()
+    return score_decoders(remaining, decoded, names, examples, asked, shapes, binding.trial, seed)
+
+
+def _batches(
+    trial: ModelTrial, examples: Examples, models: Sequence[Model], progress: Progress, screening: Screening | None
+) -> Iterator[Batch]:
+    cases, count = [case for case in trial.leading if case.regime == GIVEN], examples.rows.count
+    stops = dict(zip(cases, [*(case.seed for case in cases[1:]), count]))
+    for group in _sent_together(trial, cases):
+        progress("scoring", group[0].seed, count)
+        given = [trial.recipe.given(case) for case in group]
+        for case, (problem, _) in zip(group, given):
+            _submit(models, problem, case)
+        # Judging calls the sides too, so every reply is taken first.
+        all_replies = [_replies(models, case) for case in group]
+        for case, (problem, order), replies in zip(group, given, all_replies):
+            _check_all_ran(models, case, replies)
+            if screening:
+                screening.add(case, problem, replies[:2])
+            # A fixed batch size has been filled up with other examples.
+            rows = np.argsort(order)[: stops[case] - case.seed]
+            yield Batch(case, problem, rows, [reply.outputs for reply in replies])
+    progress("resampling", 0, 0)
+
+
+def _score_arrays(
+    batches: Iterable[Batch], examples: Examples, binding: Binding, names: list[str], asked: Asked, seed: int
+) -> Scored | list[str]:
+    """Return the scores; or the names of decoded outputs, as soon as a batch shows that their lengths vary."""
+    trial, data = binding.trial, examples.rows.data
+    if asked.needs_labels and not examples.labels:
+        held = some(list(data.arrays))
+        raise UsageError(f"A metric needs an array named labels; {data.name} has {held}. Add --data labels=FILE.")
     labels = survey(examples.labels, examples.all_labels(), asked.ignore) if examples.labels else None
     shapes = _shapes(binding, examples, labels)
     time = {name: shape.index(STEPS) + 1 for name, shape in shapes.items() if STEPS in shape}
-    scorer = _scorer([model.name for model in models], examples, labels, asked, time)
-    cases = [case for case in trial.leading if case.regime == GIVEN]
-    for case, stop in zip(cases, [*(case.seed for case in cases[1:]), rows.count]):
-        progress("scoring", case.seed, rows.count)
-        problem, order = trial.recipe.given(case)
-        replies = _run(models, problem, case)
-        if screening:
-            screening.add(case, problem, replies[:2])
-        # A fixed batch size has been filled up with other examples.
-        count = stop - case.seed
-        kept = np.argsort(order)[:count]
-        outputs = [_by_example(reply.outputs, shapes, problem, kept) for reply in replies]
+    scorer = _scorer(names, examples, labels, asked, time)
+    for batch in batches:
+        if decoded := decoded_outputs(batch, shapes, examples, asked):
+            return decoded
+        start, count = batch.case.seed, len(batch.rows)
+        outputs = [_by_example(own, shapes, batch.problem, batch.rows) for own in batch.outputs]
         if not outputs[0]:
-            raise UsageError(f"{models[0].name} returns nothing for each example. Is --layout right for the data?")
-        wanted = examples.labels_at(case.seed, count) if labels else None
-        scorer.add(outputs, wanted, examples.real(case.seed, count, problem.steps))
-    progress("resampling", 0, 0)
+            raise UsageError(f"{names[0]} returns nothing for each example. Is --layout right for the data?")
+        wanted = examples.labels_at(start, count) if labels else None
+        scorer.add(outputs, wanted, examples.real(start, count, batch.problem.steps))
     scored = scorer.finish(seed)
     if labels and scored.runs[0].metric and scored.task and scored.task.output.time is not None:
-        _check_padding(examples, trial, cases[0], labels, asked)
+        _check_padding(examples, trial, next(case for case in trial.leading if case.regime == GIVEN), labels, asked)
     return scored
 
 
@@ -122,21 +169,39 @@ def _check_padding(examples: Examples, trial: ModelTrial, case: Case, labels: La
     check_padding(x, examples.labels_at(0, count), examples.real(0, count, problem.steps), examples, is_marked)
 
 
-def _run(models: Sequence[Model], problem: ModelProblem, case: Case) -> list[Reply]:
+def _sent_together(trial: ModelTrial, cases: list[Case]) -> Iterator[list[Case]]:
+    """Group small batches, such as single texts, so that no side waits for a message after each."""
+    group: list[Case] = []
+    values = 0
+    for case in cases:
+        group.append(case)
+        values += trial.recipe.values_in(case)
+        if values > _VALUES_AT_ONCE or len(group) == _BATCHES_AT_ONCE or case is cases[-1]:
+            yield group
+            group, values = [], 0
+
+
+def _submit(models: Sequence[Model], problem: ModelProblem, case: Case) -> None:
     for model in models:
         if case not in model.known:
             model.side.runner.submit(Request("run", model.calling, problem))
+
+
+def _replies(models: Sequence[Model], case: Case) -> list[Reply]:
     replies = []
     for model in models:
         if case in model.known:
             replies.append(Reply({name: stored.read() for name, stored in model.known[case].items()}))
         else:
             replies.append(model.side.runner.take())
+    return replies
+
+
+def _check_all_ran(models: Sequence[Model], case: Case, replies: list[Reply]) -> None:
     for model, reply in zip(models, replies):
         if reply.failure:
             last = case.seed + case.batch - 1
             raise Unavailable(f"{model.name} {reply.failure.text.rstrip('.')}, on examples {case.seed} to {last}.")
-    return replies
 
 
 def _shapes(binding: Binding, examples: Examples, labels: Labels | None) -> dict[str, list[int | str]]:
