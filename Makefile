@@ -12,7 +12,7 @@ CUDNN_LEGACY := build/cudnn8/nvidia/cudnn/lib/libcudnn.so.8
 
 .PHONY: demo test lint matrix docs system test-thorough test-cudnn test-models test-install test-oldest test-tf1
 .PHONY: test-phones test-recurrences gpu gpu-kit gpu-rehearsal
-.PHONY: bench bench-calibration bench-diagnosis bench-flakiness bench-recurrences bench-whole bench-training
+.PHONY: bench bench-calibration bench-diagnosis bench-flakiness bench-narrow bench-recurrences bench-whole bench-training
 
 demo: .venv/installed
 	mkdir -p build
@@ -137,6 +137,10 @@ bench: .venv/installed
 bench-whole: .venv/installed
 	$(INSTALL) polygraphy
 	$(BENCHMARK)/whole.py
+
+bench-narrow: .venv/installed
+	$(BENCHMARK)/narrow_layers.py
+	$(BENCHMARK)/decoder_speed.py
 
 bench-training: .venv/installed
 	$(BENCHMARK)/training_speed.py

@@ -98,6 +98,17 @@ KINK_JUMP = 1 / 4
 # On either side of the kink, at most this share of the gap may be left.
 KINK_REST = 1 / 16
 
+# Narrow types
+
+# Clipping is a cause if clipping the original in the same way leaves at most this share of the gap.
+LEFT_BY_CLIPPING = 0.5
+# Beside another fault, clipping an input is a cause if it narrows the gap and moves an output by this share.
+CLIPPING_THAT_MATTERS = 0.1
+# A state passes a bound if it goes this many times as far. Rounding to 8 bits moves an extreme by far less.
+PAST_A_BOUND = 1.1
+# Within its bounds, a saturating state still follows the original's: their gap is at most this share of its size.
+SATURATED_STATE_IS_OFF_BY = 0.25
+
 # The controls
 
 # The changes that are planted in the recurrent weights, smallest first. A run that misses the last one is blind.

@@ -48,7 +48,9 @@ def untried(recipe: Recipe, leading: Sequence[Case], usual_only: bool, reached: 
         swept = case.seed + case.batch if case.seed <= swept else swept
     for one in recipe.inputs:
         high = one.domain.high
-        if one.role == "tokens" and not one.is_id:
+        if one.is_text:
+            gaps.append(f"{one.name} with other words or characters than your data has")
+        elif one.role == "tokens" and not one.is_id:
             gaps.append(
                 f"{one.name} outside {0 if one.domain.zeros and one.domain.low == 1 else one.domain.low} to {high}"
             )

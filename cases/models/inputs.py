@@ -90,6 +90,7 @@ class ModelInput:
     along: str = STEPS  # of lengths or a mask: the group whose padding it tells of
     true_at_padding: bool = False  # of a mask
     is_id: bool = False  # of tokens: they index a table, whose last row is the domain's `high`
+    is_text: bool = False  # of tokens: they stand for the words or characters of a text
     starts_at_zero: bool = True  # of a state; if not, it is drawn like other values
 
     @property

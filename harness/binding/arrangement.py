@@ -15,7 +15,7 @@ from ...implementations.programs.calling import Calling
 from ...implementations.programs.program import TensorSpec
 from ..opening.side import Side
 from ..opening.workers.runner import Reply
-from .domains import described
+from .domains import as_text, described
 from .example import Example, Given, probe_of
 from .groups import find_groups
 from .outputs import find_state
@@ -96,6 +96,7 @@ def arrange(sides: Sequence[Side], example: Example, given: Given, layout_option
     slots = [layout.main, *(slot for slot in example.slots if slot is not layout.main)]
     tables = sides[0].description.tables or sides[-1].description.tables
     inputs = [described(slot, shapes, example, tables, _told_role(slot, given)) for slot in slots]
+    inputs = [as_text(one, given.structure.spellings.get(slot.source)) for one, slot in zip(inputs, slots)]
     if unknown := [one.name for one, slot in zip(inputs, slots) if one.role == "constant" and slot.data is None]:
         return Obstacle(
             f"{unknown[0]} is a constant, such as a sample rate, and nothing says which. "

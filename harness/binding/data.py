@@ -13,9 +13,11 @@ from ...implementations.data.names import meaning_of
 from ...implementations.data.parts import Data, Part
 from ...implementations.data.reading import open_data
 from ...implementations.data.stored import Stored
+from ...implementations.data.texts import text_inputs, with_ids
 from ...implementations.data.trees import Structure
 from ...implementations.names import hint, key
 from ...implementations.programs.program import Description
+from ...implementations.programs.texts import TEXT
 from .views import View, declared_for, views
 
 _SAMPLE_VALUES, _FEWEST_ROWS = 1_000_000, 4  # so much is left whole, as a model may take only that size
@@ -51,6 +53,10 @@ def samples(given: object, sides: Sequence[Description], layout: str | None) -> 
 def _namings(data: Data, side: Description) -> Iterator[Data]:
     """Arrays that have only places may be several examples; and a batch may be (inputs, labels)."""
     names, inputs = list(data.arrays), {key(spec.name) for spec in side.inputs}
+    may_take_text = not side.has_signature or any(spec.dtype == TEXT for spec in side.inputs)
+    if may_take_text and (texts := text_inputs(data, inputs)):
+        yield from (with_ids(data, texts, in_a_list) for in_a_list in (False, True))
+        return
     if _are_examples(data, side):
         parts = tuple(Part(f"{name} in {data.name}", {"x": stored}) for name, stored in data.arrays.items())
         yield replace(data, parts=parts, structure=Structure())

@@ -9,6 +9,7 @@ from ...cases.dtypes import Array
 from ...cases.errors import UsageError
 from ...cases.models.inputs import BATCH, STEPS, Domain, ModelInput, Role
 from ...cases.problem import Outputs
+from ...implementations.programs.texts import Spelling
 from .example import Example
 from .roles import moved_values, sizes_of, varied
 from .shapes import Shape
@@ -44,6 +45,13 @@ def described(
         low, high = bounds or (Domain.low, Domain.high)
         return replace(one, domain=Domain(low, high, complex=kind == "c", bounds=bounds))
     return replace(one, domain=replace(domain_of(slot.data, one), bounds=bounds), starts_at_zero=not slot.data.any())
+
+
+def as_text(one: ModelInput, spelling: Spelling | None) -> ModelInput:
+    """A text is drawn from all the words or characters of the data, and has no padding."""
+    if spelling is None:
+        return one
+    return replace(one, role="tokens", domain=Domain(1, spelling.size, zeros=False), is_id=False, is_text=True)
 
 
 def _role(

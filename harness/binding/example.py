@@ -201,7 +201,8 @@ def probe_of(sides: Sequence[Side], k: int, slots: Sequence[Slot], values: Outpu
     constants: dict[Path, object] = {}
     for slot in slots:
         if spec := slot.specs[k]:
-            feeds.append(Feed(spec.name, slot.name, spec.dtype or _dtype(slot, values), spec.path or (spec.name,)))
+            feed = Feed(spec.name, slot.name, spec.dtype or _dtype(slot, values), spec.path or (spec.name,))
+            feeds.append(feed.spelled(given.structure.spellings.get(slot.source)))
             containers |= _containers(spec, slot.source, given.structure)
     if not sides[k].description.has_signature:
         arguments = [spec.name for spec in sides[k].description.inputs]

@@ -9,6 +9,7 @@ from ...implementations.data.parts import some
 from ..opening.side import Side
 from ..settings import Settings
 from .arrangement import Arrangement, arrange
+from .calls_as_steps import has_an_axis_of_calls, on_sequences
 from .data import Sample, samples
 from .example import Given, find_example
 from .probe import Obstacle
@@ -35,8 +36,9 @@ def on_the_data(
     for sample in samples(settings.data, [side.description for side in sides], settings.layout):
         if ran and sample.data is not ran[0][1].data:
             break
+        given = Given(sample.arrays, sample.data.structure, told, entry_points)
         try:
-            found = arranged(sides, Given(sample.arrays, sample.data.structure, told, entry_points), settings.layout)
+            found = in_calls(sides, sample, given, settings.layout) or arranged(sides, given, settings.layout)
         except UsageError as refusal:
             refusals.append(_worded(refusal, sample, sides))
             continue
@@ -52,6 +54,12 @@ def on_the_data(
     if not ran:
         raise refusals[0]
     return _with_all_rows(*ran[0]), ran[0][1]
+
+
+def in_calls(sides: Sequence[Side], sample: Sample, given: Given, layout: str | None) -> Arrangement | Obstacle | None:
+    if not has_an_axis_of_calls(sample, sides):
+        return None
+    return on_sequences(lambda first_step: arranged(sides, first_step, None), given, sample.view.main, layout)
 
 
 def _has_its_batch(arrangement: Arrangement, sample: Sample) -> bool:

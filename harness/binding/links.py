@@ -20,7 +20,7 @@ def links_of(trial: ModelTrial, arrangement: Arrangement, pairing: Pairing) -> l
         if any(feed.source == one.name and len(feed.order or shape) < len(shape) for feed in trial.callings[0].feeds):
             shape.remove(STEPS)  # A takes one step in a call
         shape = [size if size in (STEPS, BATCH) or isinstance(size, int) else "any" for size in shape]
-        links.append(Link(role=one.role, names=names, shape=shape))
+        links.append(Link(role="text" if one.is_text else one.role, names=names, shape=shape))
     for pair in pairing.pairs:
         roles = {pair[0].axes.time: STEPS, pair[0].axes.batch: BATCH}
         sizes = [roles.get(axis, size) for axis, size in enumerate(pair[0].shape)]

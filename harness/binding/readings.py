@@ -185,7 +185,9 @@ def in_order(arrangement: Arrangement, pairing: Pairing) -> tuple[list[Axes], di
     fixed = arrangement.fixed_batch and any(arrangement.fixed_steps(side) for side in (0, 1))
     for a, b in pairing.pairs:
         same_words = set(a.order) == set(b.order)
-        axes.append(a.axes if a.shape == b.shape and not permuted and (fixed or not same_words) else b.axes)
+        # Two decoders may return sequences of other lengths.
+        alike = a.shape == b.shape or (a.values.ndim == b.values.ndim and a.values.dtype.kind in "iu")
+        axes.append(a.axes if alike and not permuted and (fixed or not same_words) else b.axes)
         if axes[-1] is b.axes and a.order != b.order and same_words and not permuted:
             words = f"as [{', '.join(b.order)}], not [{', '.join(a.order)}]"
             if fixed:

@@ -63,7 +63,7 @@ def views(data: Data, sides: Sequence[Description]) -> list[View]:
     main = main_array(data)
     stored, plain = data.arrays[main], View(main)
     declared = declared_for(main, sides)
-    if not stored.shape:
+    if not stored.shape or stored.is_text:
         return [plain]
     if declared is None:
         return _for_code(data, main)

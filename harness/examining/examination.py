@@ -15,6 +15,7 @@ from ...implementations.conventions.behaviour import SATURATION
 from ...implementations.conventions.catalogue import is_allowed
 from ...reports.result import Cause, Section
 from ..explaining.causes import with_accepted
+from ..explaining.models.layer_errors import narrow_error
 from ..explaining.models.weights import compare_weights
 from ..explaining.shrink import smallest_failure
 from ..judging.outcome import Outcome
@@ -248,6 +249,7 @@ def _described(tally: Tally, diagnosis: Diagnosis, allowed: list[Cause], job: _J
         stages_of=traced.side,
         declared=[cause.id for cause in notes.declared(trial)],
         edges=edges,
+        narrow_error=narrow_error(trial),
     )
     section = with_allowed(with_causes(section, causes), [*allowed, *trial.allowed])
     if trial.doubt and unexplained:

@@ -12,6 +12,7 @@ from ...cases.problem import Gradient, Problem
 from ...cases.thresholds import THRESHOLD
 from ...reports.result import Example, Number, Picture, Section, Unexplained, number
 from ...reports.words import FEATURES, condition, output
+from ..explaining.models.tokens import first_token
 from ..judging.diff import HUGE, in_envelopes
 from ..judging.ledger import UNJUDGED
 from ..judging.outcome import Outcome
@@ -54,6 +55,8 @@ def example(trial: Trial, outcome: Outcome) -> Example:
     numbers = f"{a} in {outcome.whose[0]}, and {b} in {outcome.whose[1]}" if trial.sides[1:] else f"{a}, expected {b}"
     inputs = dict(outcome.problem.arrays())
     few = sum(array.size for array in inputs.values()) <= _FEW_NUMBERS
+    if decoded := first_token(trial, outcome, name):
+        return Example(**head, finding=decoded.finding, tensor=name, sides=list(outcome.whose), token=decoded.token)
     return Example(
         **head,
         finding=f"{place} is {numbers}.",
@@ -162,6 +165,8 @@ def unexplained(outcome: Outcome, tally: Tally, beside_causes: bool) -> Unexplai
     if name in ("y", "d_x") or not isinstance(problem, Problem):
         step = int(wrong.any(axis=(1, 2)).argmax())
         rows = np.flatnonzero(wrong[step].any(axis=-1)).tolist()
+        if len(wrong) == 1 < wrong.shape[2] and outcome.got[name].dtype.kind in "iu":  # its tokens lie side by side
+            step = None
     elif wrong.ndim == 3:
         rows = np.flatnonzero(wrong.any(axis=(0, 2))).tolist()
     layer, direction = _layer_of(outcome, problem, step) if isinstance(problem, Problem) else (None, None)
@@ -176,8 +181,10 @@ def unexplained(outcome: Outcome, tally: Tally, beside_causes: bool) -> Unexplai
     only_when += [f"{field} is a multiple of {tile}" for field, tile in needs.multiples.items()]
     text = ", ".join([f"first differs in {output(name)}", *(place for place, known in places.items() if known)])
     size = np.abs(np.subtract(outcome.got[name], outcome.wanted[name], dtype=np.float64))[wrong].max()
-    text += f"; by {size:.2g} there" if np.isfinite(size) else "; only one side has a number there"
-    largest = max(tally.widest.get(name, 0.0), outcome.size(name))
+    largest = 0.0
+    if outcome.got[name].dtype.kind not in "iu":  # the distance between two tokens means nothing
+        text += f"; by {size:.2g} there" if np.isfinite(size) else "; only one side has a number there"
+        largest = max(tally.widest.get(name, 0.0), outcome.size(name))
     text += f", and by up to {largest:.2g} in any case" if largest and f"{largest:.2g}" != f"{size:.2g}" else ""
     text += f"; only when {' and '.join(only_when)}" if only_when else ""
     text = f"no other cause could be confirmed or ruled out; {text}" if beside_causes else text

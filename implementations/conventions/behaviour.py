@@ -114,6 +114,20 @@ OF_TRAINED_MODELS = (
         "use only past steps, and carry what is needed of them in the state",
     ),
     Convention(
+        "state-saturates",
+        (),
+        "keeps a state in a range that long sequences leave",
+        "quantisation that was calibrated on short clips, or on single frames that each start from zeros",
+        "calibrate it on sequences as long as yours, with each state fed back; or keep the state in float",
+    ),
+    Convention(
+        "input-clipped",
+        (),
+        "clips an input to the range that it was calibrated on, which your data leaves",
+        "calibration on random numbers, on too few examples, or on data with another scale",
+        "calibrate it on your data, on the scale that you serve",
+    ),
+    Convention(
         "different-weights",
         (),
         "holds weights that no convention maps onto the other side's",

@@ -15,6 +15,7 @@ from ..layers.tensors import Found
 from .calling import Calling, Planted, Request, Variant
 from .chance import seeded
 from .experiments import carried_out
+from .forcing import forcing
 from .planting import changed, recurrent_weights
 from .precision import Shake
 from .program import Program, Tap
@@ -72,7 +73,8 @@ class Driver:
             with program.fresh(), seeded(calling.seed):
                 return program.weighted_layers(calling.fed(pieces(problem, calling)[0].values))
         if request.verb == "tap":
-            return _taps(program, problem, calling)
+            with forcing(request.values):
+                return _taps(program, problem, calling)
         if request.shake and request.shake.inputs:
             problem = _shaken(problem, request.shake)
         if request.gradients:

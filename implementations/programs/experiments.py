@@ -15,6 +15,7 @@ from .calling import Calling, Experiment
 from .planting import changed
 from .program import Program
 from .streaming import streamed
+from .trees import decoded_in
 
 _MOST_ALONE = 8  # rows of a batch, from its first to its last; each costs a call
 
@@ -67,7 +68,8 @@ def _trimmed(bench: _Bench, problem: ModelProblem) -> Outputs:
 def _prefix(bench: _Bench, problem: ModelProblem) -> Outputs:
     outputs, early = _unknown(bench.run(problem)), bench.run(problem.part(np.arange((problem.steps + 1) // 2)))
     for name in bench.having("time") & early.keys() & outputs.keys():
-        if early[name].shape[1:] == outputs[name].shape[1:]:
+        is_decoded = outputs[name].dtype.kind in "iu" and len(outputs[name]) != problem.steps
+        if early[name].shape[1:] == outputs[name].shape[1:] and not is_decoded:
             outputs[name][: len(early[name])] = early[name]
     return outputs
 
@@ -82,8 +84,13 @@ def _own_rows(bench: _Bench, each: dict[int, Outputs], like: Outputs) -> Outputs
     for row, result in each.items():
         for name in like.keys() & result.keys():
             array, own = outputs[name], result[name][: len(like[name])]
+            if array.dtype.kind in "iu" and len(array) == 1:  # tokens, padded to the longest row of their batch
+                array, own = array[..., : own.shape[2]], own[..., : array.shape[2]]
             if (name in batched or len(each) == 1) and own.shape[2] == array.shape[2] and row < array.shape[1]:
                 array[: len(own), row] = own[:, min(row, own.shape[1] - 1)]
+        for name in decoded_in(like):  # in a list of rows, each row is an output of its own
+            if f"{name}.{row}" in like and f"{name}.0" in result:
+                outputs[f"{name}.{row}"] = result[f"{name}.0"]
     return outputs
 
 

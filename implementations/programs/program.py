@@ -68,12 +68,32 @@ class Description:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Where a tensor comes from, in a model that can be given other values for it; see `forcing`."""
+
+    tensor: str  # no other tensor has this name
+    layer: str
+    keep_wider: str = ""  # how to leave that layer unquantised, in its converter's terms
+    bounds: tuple[float, float] | None = None  # the values that it can hold, if it is quantised
+
+
+@dataclass(frozen=True)
 class Tap:
     """A tensor inside a model."""
 
     name: str  # of the layer or node; empty for one that only helps to find counterparts
     values: Array
     kind: TapKind = "plain"
+    origin: Origin | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class HiddenState(Tap):
+    """The state of a fused layer as it would be without its type's bound, [steps, batch, units]."""
+
+    layer: Origin
+    bound: float
+    gaps: tuple[float, float]  # squared, of the layer's output from that of such a state and from that of a bounded one
 
 
 class Program:

@@ -11,9 +11,10 @@ from ...cases.problem import Outputs
 from ..adapter import Misbehaved
 from .calling import FURTHER, Calling
 from .chance import seeded
+from .decoded import with_decoded
 from .program import Program, Tap
 from .stepping import Stepper
-from .trees import Inputs, flattened
+from .trees import Inputs, decoded_in, flattened
 
 
 def streamed(program: Program, problem: ModelProblem, calling: Calling, taps: list[Tap] | None = None) -> Outputs:
@@ -26,18 +27,21 @@ def _streamed(program: Program, problem: ModelProblem, calling: Calling, taps: l
     stepper = Stepper(program, problem, calling) if calling.form else program
     state: Outputs = {}
     parts: dict[str, list[Array]] = {}
+    decoded = []
     for piece in pieces(problem, calling):
         with program.fresh() if calling.forgets else contextlib.nullcontext():
             outputs = _called(stepper, calling.fed(piece.values, state), taps)
         if missing := [returned for returned, _ in calling.state if returned not in outputs]:
             raise Misbehaved(f"returned no {missing[0]}, which it did at first")
+        decoded.append(decoded_in(outputs))
         state = {given: outputs[returned] for returned, given in calling.state}
         last = {reading.label for reading in calling.readings if reading.last_only}
         for label, array in read(outputs, calling).items():
             if label in last:
                 parts.pop(label, None)
             parts.setdefault(label, []).append(array)
-    return {label: _joined(arrays) for label, arrays in parts.items()}
+    joined = {label: _joined(arrays) for label, arrays in parts.items()}
+    return with_decoded(joined, decoded, calling, len(problem.lengths))
 
 
 def read(outputs: Outputs, calling: Calling) -> Outputs:

@@ -14,7 +14,7 @@ from ...running.models.trial import ModelTrial
 from ...running.tally import Tally
 from ...running.trial import Diagnosis, Trace
 from ..confirming import fresh
-from . import chunks, flips, precision, weights, wiring
+from . import chunks, clipping, flips, precision, weights, wiring
 from .location import trace
 from .suspect import Suspect
 
@@ -28,6 +28,8 @@ def _search(transposed: Callable[[], list[ModelTrial]]) -> tuple[Suspects, ...]:
         wiring.backward,
         wiring.randomness,
         wiring.leftover_state,
+        clipping.clipped_inputs,
+        clipping.saturating_states,
         precision.saturation,
         precision.narrow_sums,
         precision.narrow_weights,

@@ -11,6 +11,8 @@ _EXPORTED = "in the model that it was exported from, {}; then export it again"
 
 def fix_for(cause: str, side: Side) -> str:
     """Nothing if neither has words of its own for it."""
+    if cause in ("state-saturates", "input-clipped") and side.description.exported:
+        return _in_its_file(cause, side)  # it was the file that was calibrated, and not its code
     fix = "; or, ".join(filter(None, (_in_its_file(cause, side), _in_its_code(cause, side))))
     return f"{fix}; {IF_INTENDED}" if fix and cause == "reduced-precision" else fix
 

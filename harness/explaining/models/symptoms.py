@@ -198,6 +198,9 @@ def is_causal(trial: ModelTrial, side: int) -> bool | None:
     own = against_itself(trial, side, "other-ending")
     outcome = judge(own, own.space.fit(EXPERIMENTS[0], steps=8))
     early = {name: len(array) // 2 for name, array in outcome.got.items() if len(array) > 1}
+    for name, array in outcome.got.items():
+        if array.dtype.kind in "iu" and len(array) != outcome.problem.steps:  # a decoder's tokens are no steps
+            early.pop(name, None)
     same = [not (outcome.in_envelopes(name)[:n] > THRESHOLD).any() for name, n in early.items()]
     return all(same) if same else None
 

@@ -167,7 +167,9 @@ class _Planter:
         shares = list(PLANTED)
         if self._is_heavy:
             shares[0] = _FIRST_IN_A_HEAVY_MODEL
-        if self.trial.judged.precision or self.trial.judged.noisy is not None:
+        # Few of a text's characters may matter to its last token.
+        in_text = not self.weights and any(one.is_text for one in self.trial.recipe.inputs)
+        if self.trial.judged.precision or self.trial.judged.noisy is not None or in_text:
             shares = list(PLANTED_IF_COARSE)
         return shares
 

@@ -13,8 +13,9 @@ import numpy as np
 
 from ....cases.problem import Outputs
 from ...layers.tensors import Found, first_sentence
+from ...programs.forcing import replaced
 from ...programs.precision import FOUR_BITS
-from ...programs.program import Description, Program, Tap, TensorSpec, Unloadable
+from ...programs.program import Description, Origin, Program, Tap, TapKind, TensorSpec, Unloadable
 from ...programs.python import call, parameters
 from ...programs.trees import Inputs, as_array, as_outputs, dotted, flattened, mapped, nodes
 from ...weights.record import WeightedLayer
@@ -165,12 +166,15 @@ class KerasProgram(Program):
             result = call(*arguments, **options)
             with contextlib.suppress(NotImplementedError, TypeError):  # inside a traced loop, tensors have no values
                 results = [as_array(tensor) for _, tensor in flattened(result)]
+                origins = [Origin(f"{id(layer)}:{place}", layer.name) for place in range(len(results))]
                 if live.is_loop(layer):
                     taps.append(Tap(layer.name, as_array(next(flattened(arguments))[1]), "recurrent-input"))
-                    taps.extend(Tap(layer.name, array, "recurrent-output") for array in results)
+                    taps.extend(Tap(layer.name, array, "recurrent-output", one) for array, one in zip(results, origins))
                 else:
                     drops = "Dropout" in type(layer).__name__ and options.get("training")
-                    taps.extend(Tap(layer.name, array, "training" if drops else "plain") for array in results[:1])
+                    kind: TapKind = "training" if drops else "plain"
+                    taps.extend(Tap(layer.name, array, kind, origins[0]) for array in results[:1])
+                return replaced(result, origins, functools.partial(self._tensor, ""))
             return result
 
         with contextlib.ExitStack() as undo:

@@ -55,6 +55,8 @@ _ADVICE = {
     "state-leaks-between-calls": "do not keep the state on self: start from None in each call, or pass it in and out",
     "training-mode": "call model.eval(), and give F.dropout training=self.training",
     "fixed-size": "use nn.LSTM or torch.jit.script for a Python loop, and x.shape for len(x) or a number",
+    "state-saturates": "between prepare and convert, run sequences as long as yours, and feed each state back",
+    "input-clipped": "between prepare and convert, run your data, on the scale that you serve",
 }
 _ENTRIES = (
     Entry(

@@ -63,6 +63,7 @@ def test_the_coarse_layer_ranks_first_in_generated_models(tmp_path):
     for seed in range(50):
         a, b, culprit = quantised.pair(seed, quantised.WAYS[seed % len(quantised.WAYS)], tmp_path)
         first += culprit in located(a, b, inputs()).layers[0].name
+    print(f"first in {first} of 50")
     assert first >= 48
 
 
