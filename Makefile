@@ -12,7 +12,8 @@ CUDNN_LEGACY := build/cudnn8/nvidia/cudnn/lib/libcudnn.so.8
 
 .PHONY: demo test lint matrix docs system test-thorough test-cudnn test-models test-install test-oldest test-tf1
 .PHONY: test-phones test-recurrences gpu gpu-kit gpu-rehearsal
-.PHONY: bench bench-calibration bench-diagnosis bench-flakiness bench-recurrences bench-outputs bench-whole bench-training
+.PHONY: bench bench-calibration bench-diagnosis bench-flakiness bench-narrow bench-recurrences bench-outputs
+.PHONY: bench-whole bench-training
 
 demo: .venv/installed
 	mkdir -p build
@@ -145,6 +146,10 @@ bench-outputs: .venv/installed
 bench-whole: .venv/installed
 	$(INSTALL) polygraphy
 	$(BENCHMARK)/whole.py
+
+bench-narrow: .venv/installed
+	$(BENCHMARK)/narrow_layers.py
+	$(BENCHMARK)/decoder_speed.py
 
 bench-training: .venv/installed
 	$(BENCHMARK)/training_speed.py

@@ -10,6 +10,7 @@ from ...implementations.data.reading import open_data
 from ..opening.side import Side
 from ..settings import Settings
 from .arrangement import Arrangement, arrange
+from .calls_as_steps import has_an_axis_of_calls, on_sequences
 from .data import Sample, samples
 from .domains import domain_of
 from .example import Given, find_example
@@ -64,8 +65,9 @@ def _as_it_fits(
     for sample in samples(data, [side.description for side in sides], layout):
         if ran and sample.data is not ran[0][1].data:
             break
+        of_sample = replace(given, arrays=sample.arrays, structure=sample.data.structure)
         try:
-            found = arranged(sides, replace(given, arrays=sample.arrays, structure=sample.data.structure), layout)
+            found = in_calls(sides, sample, of_sample, layout) or arranged(sides, of_sample, layout)
         except UsageError as refusal:
             refusals.append(_worded(refusal, sample, sides))
             continue
@@ -81,6 +83,12 @@ def _as_it_fits(
     if not ran:
         raise refusals[0]
     return _with_all_rows(*ran[0]), ran[0][1]
+
+
+def in_calls(sides: Sequence[Side], sample: Sample, given: Given, layout: str | None) -> Arrangement | Obstacle | None:
+    if not has_an_axis_of_calls(sample, sides):
+        return None
+    return on_sequences(lambda first_step: arranged(sides, first_step, None), given, sample.view.main, layout)
 
 
 def _has_its_batch(arrangement: Arrangement, sample: Sample) -> bool:

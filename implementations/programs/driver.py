@@ -16,6 +16,7 @@ from .calling import Calling, Planted, Request, Variant
 from .chance import seeded
 from .departing import Departing
 from .experiments import carried_out
+from .forcing import forcing
 from .planting import changed, recurrent_weights
 from .precision import FOUR_BIT_STEP, Shake
 from .program import Program, Tap
@@ -74,7 +75,8 @@ class Driver:
             with program.fresh(), seeded(calling.seed):
                 return program.weighted_layers(calling.fed(pieces(problem, calling)[0].values))
         if request.verb == "tap":
-            return _taps(program, problem, calling)
+            with forcing(request.values):
+                return _taps(program, problem, calling)
         if request.verb == "sites":
             return self._departing_from(program, calling).sites(problem, calling)
         if request.verb == "suspects":

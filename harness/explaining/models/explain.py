@@ -14,7 +14,7 @@ from ...running.models.trial import ModelTrial
 from ...running.tally import Tally
 from ...running.trial import Diagnosis, Trace
 from ..confirming import fresh
-from . import chunks, flips, precision, weights, wiring
+from . import chunks, clipping, flips, precision, weights, wiring
 from .location import trace
 from .planted import Planting, casts_its_input
 from .suspect import Suspect
@@ -29,6 +29,8 @@ def _search(transposed: Callable[[], list[ModelTrial]], planting: Planting) -> t
         wiring.backward,
         wiring.randomness,
         wiring.leftover_state,
+        clipping.clipped_inputs,
+        clipping.saturating_states,
         precision.saturation,
         precision.narrow_sums,
         precision.four_bits,
