@@ -10,7 +10,7 @@ BENCHMARK := PYTHONPATH=tests $(BIN)/python tests/benchmarks
 CUDNN := build/cudnn/nvidia/cudnn/lib/libcudnn.so.9
 CUDNN_LEGACY := build/cudnn8/nvidia/cudnn/lib/libcudnn.so.8
 
-.PHONY: demo test lint matrix docs system test-thorough test-cudnn test-models test-install test-oldest test-tf1
+.PHONY: demo test lint matrix docs system test-cudnn test-models test-install test-oldest test-tf1
 .PHONY: test-phones test-recurrences gpu gpu-kit gpu-rehearsal
 .PHONY: bench bench-calibration bench-diagnosis bench-flakiness bench-narrow bench-recurrences bench-outputs
 .PHONY: bench-whole bench-training
@@ -21,9 +21,9 @@ demo: .venv/installed
 	@echo "The report is build/demo.html"
 
 # Compiled first, since the tests start hundreds of processes.
-test test-thorough: .venv/installed system build/triton/installed
+test: .venv/installed system build/triton/installed
 	$(BIN)/python -m compileall -q $(FOLDERS)
-	$(BIN)/python -m pytest -n 2 --dist loadgroup $(if $(findstring thorough,$@),-m 'thorough and not fetched')
+	$(BIN)/python -m pytest -n 2 --dist loadgroup
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -135,7 +135,6 @@ def test_it_says_what_runs_and_where(side):
     assert about and all(version[0].isdigit() for version in about.values())
 
 
-@pytest.mark.sampled(3)
 def test_every_cell_agrees_with_the_reference_on_the_unkind_cases(side):
     cases = [case for cell in side.support for case in generate(trial(side, cell).space, MIN_CASES, 0)]
     cases += [as_taken(side, replace(RAGGED, proj=RAGGED.hidden))] * side.support["lstm"].square_projection
@@ -143,7 +142,6 @@ def test_every_cell_agrees_with_the_reference_on_the_unkind_cases(side):
     assert_findings_hold(side)
 
 
-@pytest.mark.sampled(3)
 def test_it_really_computes_in_each_dtype_that_it_lists(side):
     # The LSTM in every dtype and each other cell in one, since JAX compiles for every pair.
     pairs = [("lstm", dtype) for dtype in side.support["lstm"].dtypes]
@@ -168,7 +166,6 @@ def test_it_returns_what_is_asked_for_and_no_more(side):
 
 
 @pytest.mark.parametrize("spec", PATHS)
-@pytest.mark.sampled(5)
 def test_each_path_agrees_but_for_what_is_known(spec):
     with open_side(spec) as side:
         cells = [cell for cell in side.support if cell != "rnn-relu"]
@@ -192,7 +189,6 @@ _HARD_GRU = Conventions(reset_before=True, gate="hard_sigmoid")
         ("onnxruntime:linear_before_reset=false", "gru", Allowance(Conventions(reset_before=True))),
     ],
 )
-@pytest.mark.sampled(3)
 def test_options_have_their_documented_effect_and_each_part_of_it_shows(spec, cell, allowance):
     case = replace(RAGGED, cell=cell)
     with open_side(spec) as side:
@@ -204,7 +200,6 @@ def test_options_have_their_documented_effect_and_each_part_of_it_shows(spec, ce
 @pytest.mark.parametrize(
     "spec", ["onnxruntime:peepholes=true", "tf1-cell:use_peepholes=true", "tf-block:use_peephole=true"]
 )
-@pytest.mark.sampled(3)
 def test_peepholes_agree_with_the_reference(spec):
     result = compare(spec, cell="lstm", cases=10)
     assert result and ("d_weight_ch" in [row.name for row in result.sections[0].tensors]) == ("tf" in spec)
@@ -226,7 +221,6 @@ def test_block_lstm_clips_its_cell_but_not_in_its_gradient():
     assert case.id in DOCS
 
 
-@pytest.mark.thorough
 def test_an_option_that_the_op_lacks_is_refused():
     with pytest.raises(UsageError, match="BlockLSTMV2 has no forget_bias"):
         compare("tf-block:version=2,forget_bias=1")

@@ -25,7 +25,6 @@ def run(program, inputs=INPUTS):
         return program.run(inputs)["output"]
 
 
-@pytest.mark.sampled(9)
 @pytest.mark.parametrize(
     ("original", "port"),
     [
@@ -84,7 +83,7 @@ def _unrolled(x):
 
 @pytest.mark.parametrize(
     ("function", "steps"),
-    [(_scanned, 5), (_unrolled, 5), pytest.param(jax.jit(_unrolled), 80, marks=pytest.mark.thorough)],
+    [(_scanned, 5), (_unrolled, 5), (jax.jit(_unrolled), 80)],
 )
 def test_the_wide_run_has_no_rounding_of_float32_left(function, steps):
     x = np.random.default_rng(0).standard_normal((steps, 2)).astype("float32")

@@ -50,7 +50,6 @@ def test_gradients(case, changes):
 
 @pytest.mark.parametrize("cause", [cause for cause in CAUSES if CAUSES[cause].searches])
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
-@pytest.mark.sampled(3)
 def test_gradients_under_every_switch(cell, cause):
     """The diagnosis blames the backward pass when gradients disagree, so they must be right for any convention."""
     case = replace(RICH, cell=cell, proj=2 * (cause == "projection-not-fed-back" and cell == "lstm"))

@@ -41,7 +41,6 @@ def test_a_plug_in_runs_a_file_whole(installed, tmp_path):
     assert (result["scope"], result["sides"][1]["device"]) == ("whole", "CPUExecutionProvider")
 
 
-@pytest.mark.thorough
 def test_a_fault_in_the_runtime_is_a_difference_and_its_layers_never_run_elsewhere(installed):
     faulty = ON_CPU.replace("self.session.run(names, inputs)", "[1.01 * y for y in self.session.run(names, inputs)]")
     assert installed(faulty, "m.onnx", "tensorrt:m.onnx").returncode == 1
@@ -53,7 +52,6 @@ def test_a_fault_in_the_runtime_is_a_difference_and_its_layers_never_run_elsewhe
     [("import not_there", "failed to load"), ("RUNTIME = 1", "a ProgramFormat"), (EXAMPLE, "has no Tensorrt")],
     ids=["broken", "no record", "no TensorRT"],
 )
-@pytest.mark.thorough
 def test_a_plug_in_that_cannot_run_says_why_and_harms_no_other(installed, source, message):
     done = installed(source, "m.onnx", "tensorrt:m.onnx")
     assert done.returncode == 3 and message in done.stdout

@@ -131,7 +131,7 @@ def as_array(tensor):
 PORTS = [(Tagger, tagger, IDS), (Looped, stacked_cells, X), (Attending, attending, X), (Flattening, flattening, X)]
 
 
-@pytest.mark.parametrize("package", ["keras", pytest.param("tf_keras", marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("package", ["keras", "tf_keras"])
 @pytest.mark.parametrize(("in_torch_class", "build", "x"), PORTS)
 def test_weights_go_from_torch_to_keras_and_back(package, in_torch_class, build, x):
     module, model = randomised(in_torch_class()), build(importlib.import_module(package))
@@ -153,7 +153,6 @@ def test_weights_go_from_torch_to_keras_and_back(package, in_torch_class, build,
     assert not any("call" in vars(layer) for layer in model._flatten_layers())
 
 
-@pytest.mark.thorough
 def test_gradients_are_those_that_the_other_framework_computes():
     import tensorflow as tf
     import tf_keras

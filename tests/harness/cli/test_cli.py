@@ -163,7 +163,6 @@ def test_quick_work_gets_no_progress_bar(tmp_path):
 
 
 @pytest.mark.parametrize("command", ["inspect m.npz", "convert m.npz out.npz"])
-@pytest.mark.thorough
 def test_a_command_that_counts_nothing_shows_progress_too(tmp_path, command):
     np.savez(tmp_path / "m.npz", weight_ih_l0=np.ones((8, 2)), weight_hh_l0=np.ones((8, 2)))
     slow_disk = "import sys, time; waits = [3]; slow = lambda event, args: event == 'open' and 'm.npz' in str(args[0])"

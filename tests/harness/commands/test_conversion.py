@@ -55,7 +55,6 @@ def test_through_onnx_and_back_to_torch(kind):
 
 
 @pytest.mark.parametrize(("kind", "out"), [("LSTM", "b.keras"), ("GRU", "b.h5")])
-@pytest.mark.sampled(2)
 def test_to_keras(kind, out):
     layer = torch_layer(kind, bidirectional=True)
     assert_same_outputs(run_keras(converted(saved("a.pt", layer), out)), torch_output(layer))

@@ -90,7 +90,6 @@ def test_an_absent_framework_is_listed_and_time_runs_out(rehearsed, monkeypatch)
     assert ([step.status for step in result.steps], result.verdict) == (["not-run", "absent"], "inconclusive")
 
 
-@pytest.mark.thorough
 def test_the_drop_and_the_whole_model(rehearsed):
     result, _ = rehearsed(("the AUC drop", "cudnn-model"), ("a whole model", "torch"))
     assert [step.status for step in result.steps] == ["passed", "passed"], plain(gpu_lines(result))

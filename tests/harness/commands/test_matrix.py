@@ -45,7 +45,6 @@ def test_a_side_that_was_asked_for_and_cannot_run_fails(monkeypatch):
 
 
 @pytest.mark.parametrize("known", [FORGET, PEEPHOLE, WIDE, RAISES, HALF, OVERFLOWS])
-@pytest.mark.sampled(3)
 def test_a_known_discrepancy_passes_on_any_seed_until_it_goes_away(tmp_path, known):
     assert square(tmp_path, update=True, gates=known).status == "known"
     assert [square(tmp_path, seed=seed, gates=known).status for seed in (0, 1, 2)] == ["known"] * 3
@@ -69,7 +68,6 @@ def test_a_known_discrepancy_passes_on_any_seed_until_it_goes_away(tmp_path, kno
         (WIDE, "o[:, 40:] *= 1.01"),
     ],
 )
-@pytest.mark.sampled(3)
 def test_a_known_discrepancy_hides_no_new_one(tmp_path, known, added):
     square(tmp_path, update=True, gates=known)
     assert square(tmp_path, gates=f"{known}; {added}").status == "different"

@@ -112,7 +112,6 @@ def answer_in_python(folder, function):
     ],
     ids=lambda faults: "+".join(faults),
 )
-@pytest.mark.sampled(3)
 def test_the_whole_diagnosis_works_from_files(tmp_path, faults):
     write_probes(tmp_path, Settings(cases=12), "torch", ["lengths", "stacked", "bidirectional", "projection"], [])
     answer_in_python(tmp_path, port("lstm", faults))

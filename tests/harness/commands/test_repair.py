@@ -48,7 +48,6 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("cause", FAULTS)
-@pytest.mark.sampled(5)
 def test_the_weights_of_an_export(cause):
     name, change = FAULTS[cause]
     said = repaired(export(made(name), "a.onnx"), export(spoilt(name, change), "b.onnx"), "out.onnx")

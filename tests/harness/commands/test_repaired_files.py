@@ -64,7 +64,6 @@ def test_functions_stay_functions():
     assert onnx.load("out.onnx") == onnx.load("a.onnx")
 
 
-@pytest.mark.thorough
 def test_an_edit_inside_a_function_reaches_only_the_call_that_needs_it():
     repair(two_grus("a.onnx", resets=(0, 1)), two_grus("b.onnx", resets=(0, 0)), "out.onnx")
     before, after = onnx.load("b.onnx"), onnx.load("out.onnx")
@@ -108,7 +107,6 @@ def test_a_checkpoint_keeps_its_format_and_its_devices(monkeypatch):
     assert (places, zipfile.is_zipfile("out.pt")) == ({"cuda:1"}, False)
 
 
-@pytest.mark.thorough
 def test_a_closed_terminal_leaves_no_draft():
     two_grus("a.onnx"), two_grus("b.onnx", swapped=True)
     child = subprocess.Popen([COMMAND, "repair", "a.onnx", "b.onnx", "out.onnx"], stderr=subprocess.PIPE, text=True)
@@ -136,7 +134,6 @@ def with_adam(package, path, reset_after):
     return model
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("package", "suffix", "reset_after"),
     [("keras", ".keras", True), ("keras", ".h5", False), ("tf_keras", ".keras", False), ("tf_keras", ".h5", True)],
@@ -149,7 +146,6 @@ def test_a_keras_model_can_go_on_training(package, suffix, reset_after):
         np.testing.assert_array_equal(slot.numpy(), expected.numpy())
 
 
-@pytest.mark.thorough
 def test_a_file_that_keras_would_refuse_is_not_written(monkeypatch):
     with_adam("keras", "a.keras", True), with_adam("keras", "b.keras", False)
     monkeypatch.setattr(editor, "slots_of", lambda *_: [], raising=False)

@@ -32,7 +32,6 @@ def with_y_spoilt(spoil):
         (lambda shape, hidden: shape[2] <= 64, "input > 64"),
     ],
 )
-@pytest.mark.sampled(2)
 def test_a_fault_at_a_tile_is_found_with_its_true_condition_and_its_size(size, condition):
     result = compare(with_y_spoilt(lambda y, *sizes: y if size(*sizes) else y + np.float32(0.25)), cases=20)
     unexplained = result.sections[0].unexplained
@@ -48,7 +47,6 @@ def test_what_is_not_covered_follows_from_the_cases_that_ran():
 
 
 @pytest.mark.parametrize("place", PLACES)
-@pytest.mark.sampled(4)
 def test_a_convention_in_one_place_is_named_with_it_and_allowed_only_there(place):
     faults = {"gate-order": "igfo", "forget-bias": 0.7, "only": ("forget-bias", PLACES[place])}
     result = diagnosed("lstm", faults, cases=20)
@@ -94,7 +92,6 @@ def test_allowing_the_id_that_once_covered_a_cause_still_accepts_it():
 
 @pytest.mark.parametrize("kind", ["rational", "interpolated", "looked-up"])
 @pytest.mark.parametrize("only_y", [False, True])
-@pytest.mark.sampled(5)
 def test_an_approximation_is_measured_and_hides_no_fault(kind, only_y):
     def side(**faults):
         run = port("lstm", {"approximate-activation": kind, **faults})

@@ -21,7 +21,6 @@ def test_every_cause_has_a_planted_fault():
 
 
 @pytest.mark.parametrize(("cause", "cell"), [(cause, cell) for cause in FAULTS for cell in FAULTS[cause][0]])
-@pytest.mark.sampled(3)
 def test_each_fault_alone_is_named(cause, cell):
     result = diagnosed(cell, {cause: FAULTS[cause][1](cell, np.random.RandomState(1))}, cases=12)
     (found,) = result.causes
@@ -30,7 +29,6 @@ def test_each_fault_alone_is_named(cause, cell):
 
 
 @pytest.mark.parametrize("seed", range(12))
-@pytest.mark.sampled(3)
 def test_stacked_faults_are_named(seed):
     cell, faults = draw_stack(np.random.RandomState(seed), 2 + seed % 2)
     assert named(diagnosed(cell, faults, cases=18)).keys() == causes(faults)
@@ -56,7 +54,6 @@ def test_a_forget_offset_is_named_beside_coupled_gates():
     ],
     ids=str,
 )
-@pytest.mark.sampled(3)
 def test_values_are_found_and_not_guessed(faults):
     assert named(diagnosed("lstm", faults, cases=12)) == faults
 
@@ -77,13 +74,11 @@ def test_values_are_found_and_not_guessed(faults):
     ],
     ids=str,
 )
-@pytest.mark.sampled(3)
 def test_faults_that_disguise_each_other(cell, faults):
     assert named(diagnosed(cell, faults, cases=18)).keys() == faults.keys()
 
 
 @pytest.mark.parametrize(("fault", "cell"), [(fault, cell) for fault in OUTSIDE for cell in OUTSIDE[fault][0][:2]])
-@pytest.mark.sampled(2)
 def test_faults_outside_the_catalogue_get_no_cause(fault, cell):
     result = diagnosed(cell, {fault: OUTSIDE[fault][1](cell, np.random.RandomState(0))}, cases=12)
     assert (result.verdict, result.causes) == ("different", [])
@@ -101,7 +96,6 @@ def test_the_fewest_causes_win_under_noise(coarse):
 
 
 @pytest.mark.parametrize("seed", [286, 287, 288])
-@pytest.mark.sampled(3)
 def test_noise_that_rounding_amplifies_is_no_batch_leak(seed):
     result = diagnosed("gru", {"reduced-precision": ml_dtypes.bfloat16, "nondeterministic": 3.09e-05}, seed=seed)
     assert "nondeterministic" in named(result) and "batch-leak" not in named(result)
@@ -183,7 +177,6 @@ def edited(kind, edit):
     ],
     ids=lambda value: next(iter(value)) if isinstance(value, dict) and value else "",
 )
-@pytest.mark.sampled(3)
 def test_other_forms_of_the_same_mistakes(edit, expected):
     result = compare(around(edit), cases=12)
     assert (result.verdict, named(result)) == ("different", expected)

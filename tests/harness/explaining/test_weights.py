@@ -76,7 +76,7 @@ def in_litert(model):
     return "b.tflite"
 
 
-PORTS = [copy.deepcopy, exported, in_keras, pytest.param(in_litert, marks=pytest.mark.thorough)]
+PORTS = [copy.deepcopy, exported, in_keras, in_litert]
 
 
 @pytest.mark.parametrize("port", PORTS)
@@ -87,7 +87,6 @@ def test_a_right_port_has_every_tensor(cell, port):
     assert (found.causes, found.matched, found.unpaired) == ([], 10, 0)
 
 
-@pytest.mark.sampled(3)
 @pytest.mark.parametrize("port", PORTS)
 @pytest.mark.parametrize("name", ["rnn.weight_hh_l0_reverse", "rnn.weight_ih_l0", "head.weight"])
 def test_a_matrix_that_is_off_by_one_percent_is_found_in_any_layout(name, port):
@@ -97,7 +96,6 @@ def test_a_matrix_that_is_off_by_one_percent_is_found_in_any_layout(name, port):
     assert name in cause.fix
 
 
-@pytest.mark.sampled(4)
 @pytest.mark.parametrize("port", ["linen_pair", "nnx_fused", "haiku_pair", "equinox_module"])
 def test_a_port_to_jax_has_every_tensor(port):
     import in_jax

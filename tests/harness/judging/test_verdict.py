@@ -21,7 +21,6 @@ ROUNDINGS = {"plain": {}, "other": {"sigmoid": "sigmoid-by-tanh", "tanh": "tanh-
 @pytest.mark.parametrize("rounding", ROUNDINGS)
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("cell", CELLS)
-@pytest.mark.sampled(3)
 def test_correct_ports_are_equivalent(cell, dtype, rounding):
     result = assert_equivalent(port(cell, **ROUNDINGS[rounding]), cell=cell, dtype=dtype, cases=24)
     assert result.causes == [] and result.smallest_case is None
@@ -31,7 +30,6 @@ def test_correct_ports_are_equivalent(cell, dtype, rounding):
     "pin", [{"hidden": 512, "batch": 2, "steps": 3}, {"steps": 1000, "batch": 1, "hidden": 2}], ids=str
 )
 @pytest.mark.parametrize("cell", ["lstm", "rnn-relu"])
-@pytest.mark.sampled(2)
 def test_long_sums_and_long_sequences_raise_no_alarm(cell, pin):
     pins = pin | {"layers": 1, "directions": 1, "regime": "memory", "input": 2}
     assert_equivalent(port(cell, product=term_by_term), cell=cell, pin=pins, cases=10)
@@ -52,7 +50,6 @@ def test_two_correct_ports_are_equivalent_to_each_other():
 @pytest.mark.parametrize(
     "faults", [{"forget-bias": 0.001}, {"reduced-precision": np.float16}, {"scaled": 1.00001}], ids=str
 )
-@pytest.mark.sampled(3)
 def test_a_faint_fault_is_caught_and_shrinks_to_one_step_of_one_row(faults):
     result = compare(port("lstm", faults))
     smallest = result.smallest_case

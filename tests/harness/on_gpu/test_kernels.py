@@ -49,7 +49,6 @@ def test_the_tf32_of_a_triton_kernel_is_named(pretended, cli):
 
 
 @needs_triton
-@pytest.mark.thorough
 @pytest.mark.parametrize("command", typed.COMMANDS, ids=lambda command: command.name)
 def test_each_command_of_rnnparity_gpu_passes_on_the_pretended_one(pretended, command):
     step = answer(command)

@@ -80,7 +80,6 @@ def test_a_named_kernel_does_not_pass_on_its_fall_back(python):
     assert_is(python(f"compare(plain, '{MODELS}:wrong_on_gpu', {FEW})"), "different", "cpu", GPU)
 
 
-@pytest.mark.thorough
 def test_a_named_model_that_places_itself_runs_on_both_without_tf32(python):
     assert_is(python(f"compare(net(), '{MODELS}:placing_itself', {FEW})"), "equivalent", "cpu", BOTH)
     assert_is(python(f"compare(net(), '{MODELS}:needing_a_gpu', {FEW})"), "equivalent", "cpu", GPU)
@@ -204,7 +203,6 @@ def test_a_jax_function_may_import_a_torch_that_has_no_gpu(python, tmp_path):
     assert_is(python(f"compare(plain, 'cuda:{file}:net', data=X, cases=5)"), "equivalent", "cpu", GPU)
 
 
-@pytest.mark.thorough
 def test_a_keras_model_reports_the_gpu_that_its_backend_took(monkeypatch):
     import keras
     import tensorflow as tf
@@ -242,7 +240,6 @@ def test_a_model_that_its_author_has_split_between_the_devices_stays_so(python):
     assert python("[split.embed.weight.is_cuda, split.head.weight.is_cuda]") == [False, True]
 
 
-@pytest.mark.thorough
 def test_layers_on_the_cpu_are_no_pass_for_a_side_that_is_named_with_cuda(python):
     result = python(f"compare(net(), 'cuda:{MODELS}:net', scope='layers', cases=10)")
     assert result["verdict"] == "inconclusive" and "and on the CPU" in result["text"], result["text"]

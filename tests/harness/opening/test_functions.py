@@ -160,7 +160,6 @@ LIBRARIES = {
 
 
 @pytest.mark.parametrize("module", LIBRARIES)
-@pytest.mark.sampled(2)
 def test_annotated_functions_have_their_gradients_checked(module, tmp_path):
     (file := tmp_path / "port.py").write_text(DIFFERENTIABLE.format(module=module, **LIBRARIES[module]))
     pins = {"steps": 2, "batch": 2, "input": 3, "hidden": 3}

@@ -42,7 +42,6 @@ def _in_folder(tmp_path, monkeypatch):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-@pytest.mark.sampled(2)
 def test_a_fault_costs_one_case_and_is_never_equivalent(tmp_path, lines, words):
     (section,) = compare(write_port(tmp_path, **lines), cases=10, timeout=3 if words == "hung" else None).sections
     (fault,) = section.faults
@@ -90,7 +89,6 @@ def is_gone(pid):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize("command", [["compare"], ["matrix", "--jobs", "2", "cudnn-model"]], ids=["compare", "matrix"])
-@pytest.mark.sampled(3)
 def test_stopping_leaves_no_worker_and_no_partial_file(tmp_path, command, stop):
     side = write_port(tmp_path, first=WIDE + "open('pid', 'w').write(str(os.getpid())); time.sleep(1000)")
     (tmp_path / "r.json").write_text("earlier")

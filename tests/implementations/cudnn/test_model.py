@@ -81,7 +81,6 @@ def test_batch_major_feed_is_the_reference_with_swapped_axes(cell, gradients, de
     assert "y" in departures(outputs, problem)
 
 
-@pytest.mark.thorough
 def test_a_tf1_cell_is_the_model_until_the_feed_is_batch_major():
     with (
         open_side("tf1-cell") as tf1,

@@ -120,7 +120,6 @@ def test_python_objects_and_iterables_of_batches():
         np.testing.assert_equal(read(given), batches)
 
 
-@pytest.mark.thorough
 def test_a_tensorflow_dataset():
     import tensorflow as tf
 

@@ -35,7 +35,6 @@ def untested(result):
 
 
 @pytest.mark.parametrize("name", zoo.NAMES)
-@pytest.mark.sampled(6)
 def test_a_right_model_is_not_blamed_live_or_exported(name):
     entry = made(name)
     for result in (checked(name, layout=None), check(export(entry, "m.onnx"), cases=10)):
@@ -93,7 +92,6 @@ FAULTS = {
 
 
 @pytest.mark.parametrize(("name", "wiring", "property", "cause"), FAULTS.values(), ids=FAULTS)
-@pytest.mark.sampled(3)
 def test_a_fault_breaks_its_property_with_a_small_case_and_can_be_allowed(name, wiring, property, cause):
     result = checked(name, wiring)
     assert (result.headline, broken(result), cause_ids(result)) == ("inconsistent", [property], [cause])
@@ -159,7 +157,6 @@ def unrolled(net, x):
         (lambda n, x: zoo.last(n, x.reshape(-1, 9, 6)), {"steps": 9}),
     ],
 )
-@pytest.mark.sampled(2)
 def test_a_size_that_tracing_baked_in(wiring, sizes):
     result = check(export(made("classifier", wiring), "m.onnx"), cases=10)
     assert [(cause.id, cause.value) for cause in result.causes] == [("fixed-size", sizes)]
@@ -175,7 +172,6 @@ def test_a_model_that_recurs_along_axis_0_gets_a_question():
     assert time_major("time-major") and cause_ids(time_major("batch-major")) == ["axes-swapped"]
 
 
-@pytest.mark.thorough
 def test_a_shared_scale_is_no_leak_and_hides_none():
     def quantised(wiring=None):
         return torch.ao.quantization.quantize_dynamic(made("bidirectional", wiring).model, {nn.LSTM, nn.Linear})

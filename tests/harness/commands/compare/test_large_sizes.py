@@ -21,7 +21,6 @@ LARGE = {"hidden": 320, "layers": 1, "directions": 1, "steps": 6}
 
 
 @pytest.mark.parametrize(("faults", "verdict"), [({}, "equivalent"), ({"scaled": 1.00002}, "different")])
-@pytest.mark.sampled(2)
 def test_one_noisy_run_passes_a_right_cell_and_no_faint_fault(faults, verdict):
     assert compare(port("lstm", faults), pin=LARGE, cases=10).verdict == verdict
 

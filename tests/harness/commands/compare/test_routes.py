@@ -131,7 +131,6 @@ ROUTES = [
 
 
 @pytest.mark.parametrize(("route", "cause", "cell"), ROUTES)
-@pytest.mark.sampled(13)
 def test_a_fault_in_code(route, cause, cell, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     proj = 3 if cause == "projection-not-fed-back" else 0
@@ -186,7 +185,6 @@ IN_FILES = [
 
 
 @pytest.mark.parametrize(("cause", "cell", "edit"), IN_FILES, ids=[f"{cause}-{cell}" for cause, cell, _ in IN_FILES])
-@pytest.mark.sampled(4)
 def test_a_fault_in_a_file(cause, cell, edit, tmp_path):
     np.savez(tmp_path / "a.npz", **state_dict(cell))
     np.savez(tmp_path / "b.npz", **edit(state_dict(cell)))
@@ -196,7 +194,6 @@ def test_a_fault_in_a_file(cause, cell, edit, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.sampled(4)
 def test_trained_weights_meet_the_sustained_input_that_shows_a_clip(seed, tmp_path):
     weights = {name: a for name, a in state_dict("lstm", hidden=16).items() if "reverse" not in name}
     weights["bias_ih_l0"][16:32] += 3
@@ -211,7 +208,6 @@ def test_trained_weights_meet_the_sustained_input_that_shows_a_clip(seed, tmp_pa
     assert [(cause.id, cause.value) for cause in result.causes] == [("cell-clip", 5)]
 
 
-@pytest.mark.thorough
 def test_allowing_a_leak_does_not_hide_a_fault_beside_it():
     run = live_layer("lstm", {"state-leaks-between-calls": True, "scaled": 1.001}, 0, {"cases": CASES, "strict": False})
     assert run(["state-leaks-between-calls"]).verdict == "different"

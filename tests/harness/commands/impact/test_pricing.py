@@ -56,7 +56,6 @@ def test_auc_flips_the_examples_that_move_and_what_a_repair_wins_back(cli):
     assert "AUC falls" in Path("r.html").read_text() == Path("again.html").read_text()
 
 
-@pytest.mark.thorough
 def test_accuracy_for_each_real_step():
     lengths, tokens = STREAM.randint(1, 9, 300), STREAM.randint(1, 50, (300, 9))
     a, b = (model(tokens, lengths).argmax(-1) for model in pair("tagger"))
@@ -66,7 +65,6 @@ def test_accuracy_for_each_real_step():
 
 
 @pytest.mark.parametrize("one_hot", [False, True])
-@pytest.mark.sampled(2)
 def test_accuracy_with_a_fixed_batch_that_does_not_divide_the_examples(one_hot):
     x = STREAM.randn(103, 9, 6).astype(np.float32)
     outputs, labels = [model(x) for model in pair("classifier", free=False)], STREAM.randint(0, 3, 103)
@@ -74,7 +72,6 @@ def test_accuracy_with_a_fixed_batch_that_does_not_divide_the_examples(one_hot):
     assert [run.value for run in runs[:2]] == pytest.approx([np.mean(y.argmax(1) == labels) for y in outputs])
 
 
-@pytest.mark.thorough
 def test_squared_error_of_a_time_major_model_and_no_labels():
     names = {"dynamic_axes": {"x": {0: "time", 1: "batch"}}}
     x = X.transpose(1, 0, 2)
@@ -104,7 +101,6 @@ CLASSES = np.arange(601) % 2
         ("f1", {"labels": CLASSES}, "Unknown metric"),
     ],
 )
-@pytest.mark.sampled(3)
 def test_bad_data_is_named(metric, arrays, message):
     export(made("bidirectional gru"), "a.onnx"), export(made("bidirectional gru"), "b.onnx")
     with pytest.raises(UsageError, match=message):

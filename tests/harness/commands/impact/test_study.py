@@ -108,7 +108,6 @@ def test_a_side_with_its_own_gate_order_gets_a_model_that_suits_it_and_is_matche
     assert (fixed.fixes, fixed.roc, fixed.flipped) == ([cause], baseline.roc, 0)
 
 
-@pytest.mark.thorough
 def test_the_reference_follows_a_declared_convention_as_it_does_in_the_verdict(data):
     result = study("reference", "tf-block", Settings(cell="gru"), data, updates=10)
     assert result.comparison.verdict == "equivalent"

@@ -90,7 +90,6 @@ def test_a_script_sees_its_own_changes_and_leaves_none(cli, owned):
     assert contents(owned) == before
 
 
-@pytest.mark.thorough
 def test_importing_keras_leaves_made_up_data_as_it_would_be_without(cli, tmp_path):
     drawn = []
     for imports in ("", "import keras"):

@@ -48,7 +48,6 @@ def test_a_port_that_goes_wrong_only_at_its_end_is_not_called_equivalent(pair):
 UNDONE = ["both biases", "no forget bias", "never zeroed", "head left out", "inference mode", "activated twice"]
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize(
     "change",
     [
@@ -66,7 +65,6 @@ def test_a_port_with_its_causes_undone_trains_as_the_original(pair, change):
     assert cost.runs[-1].value == pytest.approx(cost.runs[0].value, abs=0.05)
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize("style", ["fit", "tape"])
 def test_a_keras_port(pair, style):
     cost, _ = priced(pair(ORIGINAL, replace(ORIGINAL, style=style, rate=0.0002)), ORIGINAL, 2)

@@ -61,7 +61,6 @@ def test_what_is_no_side_is_refused():
         compare_training(in_torch(), in_torch(), data={"x": DATA["x"]})
 
 
-@pytest.mark.thorough
 def test_a_compiled_keras_model_live_and_saved(cli, tmp_path):
     model = in_keras()
     before = model.get_weights()
@@ -102,7 +101,6 @@ def in_flax(library, optimizer, dropout=0.0):
     return model, optax.softmax_cross_entropy_with_integer_labels, optimizer(optax)
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize("library", ["nnx", "linen"])
 def test_flax_and_optax(library):
     options = {"data": DATA, "allow": ["initial-values"]}

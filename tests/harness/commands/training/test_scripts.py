@@ -70,7 +70,6 @@ def test_models_that_cannot_be_paired_are_listed_and_never_pass(pair):
     assert compared == ["data", "noise", "loss", "validation"]
 
 
-@pytest.mark.thorough
 def test_faults_are_still_named_in_models_that_cannot_be_paired(pair):
     faulty = replace(TORCH, reduction="sum", mistakes=frozenset({"axes swapped"}))
     assert named(compare_training(*pair(TORCH, faulty, WIDER))) == ["axes-swapped", "loss-reduction"]

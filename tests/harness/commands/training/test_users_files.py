@@ -149,7 +149,6 @@ def run(user, text, *options, before=()):
     return " ".join((done.stdout + done.stderr).split())
 
 
-@pytest.mark.sampled(3)
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_script_sees_its_changes_and_leaves_none(user, way, change):
     assert RAN in run(user, CHANGES[change])
@@ -237,7 +236,6 @@ def datasets(user):
     return folder
 
 
-@pytest.mark.sampled(2)
 def test_of_a_script_that_trains_only_new_downloads_stay(user, way, datasets):
     Path("train.py").write_text(IMPORTS + DOWNLOADS + TRAINS)
     before = contents(user)
@@ -251,7 +249,6 @@ def test_a_download_that_may_be_unfinished_does_not_stay(user, way, datasets):
 
 
 @needs_overlay
-@pytest.mark.thorough
 def test_a_loader_has_workers_beside_a_checkpoint_in_shared_memory(user, in_shared_memory):
     text = TRAINS.replace("examples, 8", "examples, 8, num_workers=2")
     text = text.replace("~/.cache/speech/best.pt", str(in_shared_memory))

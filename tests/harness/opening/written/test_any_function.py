@@ -110,7 +110,6 @@ def test_the_order_of_the_gates_is_a_fault_only_where_it_was_declared():
 
 
 @pytest.mark.parametrize("library", ["torch", "jax"])
-@pytest.mark.sampled(2)
 def test_unannotated_code_gets_its_library_s_arrays_and_its_gradients_checked(library):
     if library == "torch":
         import torch

@@ -109,7 +109,6 @@ def in_tf1(offset):
 
 
 @pytest.mark.parametrize("make", [in_numpy, in_keras, in_nnx, in_linen, in_a_keras_loop, in_equinox, in_tf1])
-@pytest.mark.sampled(4)
 def test_a_right_cell_is_equivalent_and_a_fault_in_it_is_named(make):
     (section,) = assert_equivalent(make(0.0), cases=10, pin=SMALL).sections
     assert ("d_weight_hh" in [row.name for row in section.tensors]) == (make is not in_numpy)
@@ -133,7 +132,6 @@ def torch_stack(lstm, gru):
     return Stack()
 
 
-@pytest.mark.thorough
 def test_a_keras_stack_of_unlike_cells_live_and_in_a_file(tmp_path):
     import keras
 
@@ -150,7 +148,6 @@ def test_a_keras_stack_of_unlike_cells_live_and_in_a_file(tmp_path):
         assert [[cause.id for cause in section.causes] for section in result.sections] == [[], ["gate-order"]]
 
 
-@pytest.mark.thorough
 def test_tf1_s_stack_of_unlike_cells_live_and_in_a_checkpoint(tmp_path):
     import tensorflow as tf
     from tf_keras.src.layers.rnn import legacy_cells

@@ -17,7 +17,6 @@ PINS = (
 
 
 @pytest.mark.parametrize("seed", range(80))
-@pytest.mark.sampled(5)
 def test_a_right_cell_is_equivalent_and_a_fault_in_it_is_named(seed):
     stream = np.random.RandomState(seed)
     style = draw_style(stream)
@@ -30,7 +29,6 @@ def test_a_right_cell_is_equivalent_and_a_fault_in_it_is_named(seed):
 
 
 @pytest.mark.parametrize(("seed", "pin"), list(enumerate(PINS * 4)))
-@pytest.mark.sampled(5)
 def test_it_is_recognised_under_pins_too(seed, pin):
     style = draw_style(np.random.RandomState(seed))
     result = compare(written(style), cases=10, pin=pin)

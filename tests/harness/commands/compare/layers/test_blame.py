@@ -74,7 +74,6 @@ FAULTS = [
 
 
 @pytest.mark.parametrize(("cause", "keys", "spoil"), FAULTS, ids=[f"{cause} {keys}" for cause, keys, _ in FAULTS])
-@pytest.mark.sampled(4)
 def test_the_fix_does_what_it_says(cause, keys, spoil):
     a = arrays()
     b = {key: spoil(array) if re.search(keys, key) else array for key, array in a.items()}
@@ -111,7 +110,6 @@ def test_the_fix_names_the_half_of_an_onnx_bias():
         (lambda array: array.astype(np.float16).astype(np.float32), []),
     ],
 )
-@pytest.mark.sampled(4)
 def test_a_convention_is_found_beneath_rounding_or_training_and_is_not_allowed_with_it(rounding, beside):
     a = arrays()
     rounded = {key: rounding(array) for key, array in a.items()}
@@ -131,7 +129,6 @@ def test_another_checkpoint_is_paired_in_order_and_said_once():
 @pytest.mark.parametrize(
     ("attributes", "cause"), [({"peepholes": 1.0}, "peepholes"), ({"input_forget": 1}, "coupled-gates")]
 )
-@pytest.mark.sampled(2)
 def test_peepholes_and_coupled_gates_on_either_side(attributes, cause):
     own, other = onnx_model(**attributes), onnx_model()
     assert compare(own, cases=10) and compare(own, own, cases=10)
@@ -140,7 +137,6 @@ def test_peepholes_and_coupled_gates_on_either_side(attributes, cause):
         assert compare(*sides, cases=10, scope="layers", allow=[cause])
 
 
-@pytest.mark.thorough
 def test_a_reverse_layer_is_given_lengths():
     onnx.save(onnx_model(direction="reverse"), "m.onnx")
     assert "ragged lengths" not in (right := compare("m.onnx", cases=10)).sections[0].not_covered and right
@@ -162,7 +158,6 @@ class Calling(torch.nn.Module):
 
 
 @pytest.mark.parametrize("batch_first", [False, True])
-@pytest.mark.thorough
 def test_a_module_that_only_calls_the_layer_is_the_layer_with_its_state_and_its_pins(batch_first):
     layer = torch_layer(batch_first=batch_first)
     assert (

@@ -90,7 +90,6 @@ def test_a_reverse_layer_in_keras_and_in_onnx():
     assert compare(layer, lambda x: layer(x), cases=10, pin={"steps": 3}, layout="batch-major").equivalent
 
 
-@pytest.mark.thorough
 def test_a_keras_model_against_its_file(keras):
     model = keras_model(keras, keras.layers.GRU(4, recurrent_activation="hard_sigmoid"), keras.layers.Dense(2))
     model.save("m.keras")
@@ -141,7 +140,6 @@ def test_a_callable_that_wants_tensors():
 
 
 @pytest.mark.parametrize(("scale", "verdict"), [(1.0, "equivalent"), (1.01, "different")])
-@pytest.mark.sampled(2)
 def test_the_code_of_a_module_or_a_subclass_is_run(scale, verdict):
     import torch
 
@@ -174,7 +172,6 @@ def test_a_callable_cannot_stand_for_two_networks():
         compare(torch.nn.ModuleDict({"a": torch_layer(), "b": torch_layer()}), lambda x: x)
 
 
-@pytest.mark.thorough
 def test_layers_that_changed_places_in_a_keras_model():
     import keras
 
@@ -184,7 +181,6 @@ def test_layers_that_changed_places_in_a_keras_model():
     assert compare(a, b, cases=10, pin={"steps": 1}).verdict == "different"
 
 
-@pytest.mark.thorough
 def test_the_merge_of_unlike_directions_counts():
     import keras
 
@@ -223,7 +219,6 @@ def test_weights_that_were_never_loaded():
             compare(side)
 
 
-@pytest.mark.sampled(2)
 def test_a_hard_sigmoid_in_place_of_tanh_is_not_blamed_on_the_gates(keras):
     layer = torch_layer()
     made = ported(layer, keras.layers.LSTM(layer.hidden_size, activation="hard_sigmoid"))

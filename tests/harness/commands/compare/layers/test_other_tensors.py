@@ -78,7 +78,6 @@ def test_the_same_weights_pass_in_any_format(original, tmp_path, store):
     assert "Outside the recurrent layers, 9 tensors matched by value." in result.notes
 
 
-@pytest.mark.sampled(5)
 @pytest.mark.parametrize("store", [as_weights, as_onnx, as_npz, as_it_is])
 @pytest.mark.parametrize("name", ["words.weight", "head.bias", "norm.running_mean", "conv.weight"])
 def test_one_tensor_that_differs_is_a_difference(original, tmp_path, store, name):
@@ -155,7 +154,6 @@ def test_a_square_kernel_from_keras_has_to_be_transposed(tmp_path):
     assert compare(tmp_path / "a.npz", tmp_path / "wrong.pt", cases=10).causes[0].fix == "transpose head.weight"
 
 
-@pytest.mark.thorough
 def test_the_prefix_of_a_runtime_drops_no_tensor(original, tmp_path):
     port = as_onnx(changed("head.bias"), tmp_path)
     causes = compare(original, f"onnx-reference:{port}", cases=10).causes
@@ -175,7 +173,6 @@ def test_options_that_choose_the_layers_leave_the_rest_out(original):
     assert allowed.equivalent and [cause.id for cause in allowed.allowed] == ["different-weights"]
 
 
-@pytest.mark.thorough
 def test_a_keras_file_against_a_torch_model_in_code(cli, tmp_path):
     import keras
 

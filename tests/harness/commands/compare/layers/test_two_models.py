@@ -70,7 +70,6 @@ FAULTS = {
 
 
 @pytest.mark.parametrize(("kind", "edit", "causes"), FAULTS.values(), ids=FAULTS)
-@pytest.mark.sampled(3)
 def test_a_fault_is_blamed_on_its_layer(kind, edit, causes):
     layer = torch_layer(kind, num_layers=3)
     result = compare(saved("a.pt", layer), edited(layer, edit), cases=10)
@@ -128,7 +127,6 @@ def test_allowing_one_cause_leaves_the_other():
         ({"direction": "reverse"}, "different"),
     ],
 )
-@pytest.mark.sampled(2)
 def test_what_the_reference_cannot_express_never_passes_for_plain(attributes, verdict):
     odd = onnx_model(**attributes)
     result = compare(onnx_model(), odd, cases=10)

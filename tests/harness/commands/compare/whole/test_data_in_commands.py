@@ -77,7 +77,6 @@ FOLDERS = {
 
 
 @pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)
-@pytest.mark.thorough
 def test_every_format_gives_the_same_metric(write):
     a, b = (np.array([model(x) for x in X]) for model in exported())
     cost = priced(write({"X_test": X, "y_test": a}))
@@ -85,7 +84,6 @@ def test_every_format_gives_the_same_metric(write):
 
 
 @pytest.mark.parametrize("keep", FOLDERS.values(), ids=FOLDERS)
-@pytest.mark.sampled(5)
 def test_sequences_of_different_lengths_run_as_they_are(keep):
     sequences = [x[:length] for x, length in zip(X, np.sort(LENGTHS))]
     a, b = (np.array([model(x) for x in sequences]) for model in exported())
@@ -105,7 +103,6 @@ def test_a_sound_is_one_example_and_stereo_is_named():
         compare("a.onnx", "a.onnx", data="stereo.wav")
 
 
-@pytest.mark.thorough
 def test_a_table_that_does_not_fit_gets_both_shapes():
     exported()
     Path("d.csv").write_text("step,left,right\n0,0.5,1\n1,0.25,2\n2,0,0\n3,1,1\n")
@@ -113,7 +110,6 @@ def test_a_table_that_does_not_fit_gets_both_shapes():
         check("a.onnx", data="d.csv")
 
 
-@pytest.mark.thorough
 def test_as_many_classes_as_fixed_steps_are_still_classes():
     entry = zoo.Entry(zoo.Net(zoo.last, rnn=zoo.lstm(2, 8), head=zoo.L(8, 12, False)), {"x": torch.tensor(X[:4])})
     zoo.export(entry, "a.onnx", free=False), zoo.export(entry, "b.onnx", free=False)
@@ -121,7 +117,6 @@ def test_as_many_classes_as_fixed_steps_are_still_classes():
     assert [run.value for run in priced("d.npz").runs] == [1, 1]
 
 
-@pytest.mark.thorough
 def test_tables_of_whole_numbers_for_a_time_major_module():
     Path("tables").mkdir()
     for steps in (4, 7):
@@ -163,7 +158,6 @@ KINDS = {
 
 
 @pytest.mark.parametrize("given", KINDS.values(), ids=KINDS)
-@pytest.mark.sampled(2)
 def test_the_last_example_counts(given):
     x = X.copy()
     assert compare(running_sum, wrong_at_seven, data=given(x), cases=20)
@@ -208,7 +202,6 @@ PADDED = {
 
 
 @pytest.mark.parametrize(("arrays", "asked"), PADDED.values(), ids=PADDED)
-@pytest.mark.sampled(4)
 def test_padding_that_the_model_does_not_know_of_is_left_out(arrays, asked):
     x = X * REAL[..., None]
     a, b = (np.array([model(one) for one in x]) for model in exported(zoo.every))
@@ -219,7 +212,6 @@ def test_padding_that_the_model_does_not_know_of_is_left_out(arrays, asked):
 
 
 @pytest.mark.parametrize(("left", "words"), [(False, "add lengths or a mask"), (True, "--padding left")])
-@pytest.mark.sampled(2)
 def test_padding_that_nothing_tells_of_is_asked_about(left, words):
     real = REAL[:, ::-1] if left else REAL
     x = X * real[..., None]

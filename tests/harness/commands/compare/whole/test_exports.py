@@ -26,14 +26,12 @@ def where(result):
 
 
 @pytest.mark.parametrize("name", zoo.NAMES)
-@pytest.mark.sampled(4)
 def test_a_right_export_is_equivalent_with_no_options(name):
     result = against(name, None)
     assert (result.headline, result.scope, result.sections[0].agreed >= 10) == ("equivalent", "whole", True)
 
 
 @pytest.mark.parametrize("name", ["classifier", "attention", "language model", "streaming"])
-@pytest.mark.sampled(4)
 def test_one_matrix_times_1_001_is_caught(name):
     faulty = made(name)
     faulty.model.rnn.weight_hh_l0.data *= 1.001
@@ -76,7 +74,6 @@ FAULTS = {
 
 
 @pytest.mark.parametrize(("name", "wiring", "causes"), FAULTS.values(), ids=FAULTS)
-@pytest.mark.sampled(3)
 def test_a_fault_in_the_wiring_is_named_and_can_be_allowed(name, wiring, causes):
     result = against(name, wiring)
     assert (result.verdict, [(cause.id, cause.side) for cause in result.causes]) == (
@@ -97,7 +94,6 @@ def test_a_fault_in_the_wiring_is_named_and_can_be_allowed(name, wiring, causes)
         ("gru", lambda n, x: zoo.last(n, x), None),
     ],
 )
-@pytest.mark.sampled(3)
 def test_a_gap_without_a_cause_is_located_and_blamed_on_nothing(name, wiring, place):
     result = against(name, wiring)
     assert (result.verdict, result.causes, where(result)) == ("different", [], place)
@@ -261,7 +257,6 @@ def quantised(model):
         (quantised, "int8"),
     ],
 )
-@pytest.mark.sampled(3)
 def test_a_narrow_side_is_judged_in_its_own_envelope(name, narrow, precision):
     right, options = made(name), {"data": made(name).inputs, "cases": 10, "pin": {"steps": 6}}
     result = compare(right.model, narrow(made(name).model), **options)
@@ -359,7 +354,6 @@ def test_a_crash_costs_one_case():
     assert section.agreed >= 9
 
 
-@pytest.mark.thorough
 def test_a_frame_of_one_step_and_one_row_that_forgets_has_no_swapped_axes():
     def one_frame(wiring=None):
         entry = made("streaming", wiring)

@@ -39,7 +39,6 @@ def with_attribute(source, path, name, value):
         ),
     ],
 )
-@pytest.mark.sampled(2)
 def test_an_attribute_is_named_with_its_value_and_the_command_works(name, value, for_b, for_a):
     plain = export(made("gru"), "plain.onnx")
     changed = with_attribute(plain, "my model.onnx", name, value)
@@ -52,7 +51,6 @@ def test_an_attribute_is_named_with_its_value_and_the_command_works(name, value,
     assert compare(changed, out, cases=10)
 
 
-@pytest.mark.thorough
 def test_repair_is_not_named_where_it_would_leave_a_gap():
     other_head = export(made("gru", lambda n, x: zoo.every(n, x).tanh()), "b.onnx")
     result = compare(
@@ -61,7 +59,6 @@ def test_repair_is_not_named_where_it_would_leave_a_gap():
     assert "linear_before_reset=1" in str(result) and "repair" not in str(result)
 
 
-@pytest.mark.thorough
 def test_a_fault_in_the_wiring_has_its_fix_in_the_graph_and_in_the_code():
     faulty = made("gru")
     faulty.model.rnn.batch_first = False
@@ -69,7 +66,6 @@ def test_a_fault_in_the_wiring_has_its_fix_in_the_graph_and_in_the_code():
     assert "Transpose with perm=[1, 0, 2]" in cause.fix and "batch_first=True" in cause.fix
 
 
-@pytest.mark.thorough
 def test_tflite_s_fixes_are_in_the_converter_s_terms():
     import tensorflow as tf
     import tf_keras

@@ -118,7 +118,6 @@ def test_openvino_counts_them_as_narrow():
     assert_has_four_bits(open_in_openvino(Path(in_openvino()), ""))
 
 
-@pytest.mark.thorough
 def test_in_keras():
     import keras
 
@@ -129,7 +128,6 @@ def test_in_keras():
     assert_has_four_bits(KerasProgram(model))
 
 
-@pytest.mark.thorough
 def test_in_litert():
     import flatbuffers
     import tensorflow as tf

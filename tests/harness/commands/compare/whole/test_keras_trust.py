@@ -45,7 +45,6 @@ def change_layer(path, index, **settings):
         file.attrs["model_config"] = json.dumps(config)
 
 
-@pytest.mark.thorough
 def test_a_slice_needs_no_trust_and_another_function_in_its_place_does():
     import tf_keras
 
@@ -57,7 +56,6 @@ def test_a_slice_needs_no_trust_and_another_function_in_its_place_does():
     assert not result and "--trust" in str(result)
 
 
-@pytest.mark.thorough
 def test_keras_s_safe_mode_decides_too():
     """It keeps a model from reading a vocabulary from any path that it names."""
     import keras
@@ -73,7 +71,6 @@ def test_keras_s_safe_mode_decides_too():
 
 
 @pytest.mark.parametrize("suffix", [".h5", ".keras"])
-@pytest.mark.thorough
 def test_keras_2_reads_a_vocabulary_from_a_path_only_with_trust(suffix):
     import tf_keras
 

@@ -25,7 +25,6 @@ def gru(wiring=None):
 
 
 @pytest.mark.parametrize("options", [{}, {"dtype": "float32"}, {"cell": "gru"}, {"pin": {"hidden": 20}}])
-@pytest.mark.sampled(2)
 def test_two_modules_run_whole_without_data_whatever_the_options(options):
     result = compare(gru(), gru(lambda n, x: -zoo.every(n, x)), cases=10, **options)
     assert (result.verdict, result.scope) == ("different", "whole")
@@ -103,7 +102,6 @@ class ByHand(nn.Module):
 @pytest.mark.parametrize(
     "original", [lambda: gru(lambda n, x: n.rnn(x)[0]), lambda: gru().rnn], ids=["module", "layer"]
 )
-@pytest.mark.sampled(2)
 def test_the_gradients_of_the_weights_are_compared_wherever_they_lie(original):
     options = {"cases": 10, "pin": {"steps": 4}}
     assert compare(original(), ByHand(gru().rnn, False), **options).equivalent
@@ -197,7 +195,6 @@ def backend_cases():
 
 
 @pytest.mark.parametrize("index", range(18))
-@pytest.mark.sampled(6)
 def test_onnxs_own_cases_run_as_they_are_shipped(index):
     case = backend_cases()[index]
     onnx.save(case.model, "m.onnx")
@@ -214,7 +211,6 @@ def test_onnxs_own_cases_run_as_they_are_shipped(index):
         assert across.headline == "equivalent", across
 
 
-@pytest.mark.thorough
 def test_nested_keras_inputs_and_a_masking_layers_own_value():
     import keras
 
@@ -230,7 +226,6 @@ def test_nested_keras_inputs_and_a_masking_layers_own_value():
     assert (cause_ids(result), result.sections[0].unexplained) == (["lengths-ignored"], None)
 
 
-@pytest.mark.thorough
 def test_every_signature_runs_and_tflites_order_is_told():
     import tensorflow as tf
 
@@ -254,7 +249,6 @@ def test_every_signature_runs_and_tflites_order_is_told():
     assert all(results) and sorted("call it by name" in str(result) for result in results) == [False, True]
 
 
-@pytest.mark.thorough
 def test_keras_runs_on_the_backend_of_its_own_settings(cli, monkeypatch):
     import keras
 

@@ -22,7 +22,6 @@ def scaled(factor):
 
 
 @pytest.mark.parametrize("factor", [1e-7, 1e7])
-@pytest.mark.sampled(2)
 def test_the_units_of_the_outputs_change_no_verdict(factor):
     assert compare(scaled(factor).model, export(scaled(factor), "b.onnx"), cases=20).equivalent
     assert compare(scaled(factor).model, export(scaled(1.001 * factor), "b.onnx"), cases=10).verdict == "different"
@@ -52,7 +51,6 @@ def behind_a_function(model):
 @pytest.mark.parametrize(
     "port", [behind_a_function, lambda model: export(zoo.Entry(model, made("gru").inputs), "b.onnx")]
 )
-@pytest.mark.sampled(2)
 def test_half_weights_are_named_with_their_gap_and_hide_not_even_a_faint_fault(port):
     (allowed,) = compare(made("gru").model, port(made("gru").model.half().float()), **ALLOW).allowed
     assert allowed.value == "float16" and 1e-5 < float(allowed.summary.rpartition(" ")[2]) < 1e-1
@@ -60,7 +58,6 @@ def test_half_weights_are_named_with_their_gap_and_hide_not_even_a_faint_fault(p
 
 
 @pytest.mark.parametrize("fault", [None, "gru-reset-placement", "different-weights"])
-@pytest.mark.sampled(2)
 def test_beneath_int8_the_layers_and_the_weights_are_still_compared(fault):
     entry = made("gru")
     entry.model.rnn.weight_hh_l0.data *= 0.05

@@ -65,7 +65,6 @@ class Program:
 
 
 @pytest.mark.parametrize("seed", range(120))
-@pytest.mark.sampled(10)
 def test_a_right_program_passes_and_one_changed_leaf_does_not(seed):
     program = Program(seed)
     right = compare(program.form(), program.form(other_order_of_sums=True), data=program.data, cases=20)

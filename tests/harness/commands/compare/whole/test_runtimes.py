@@ -46,7 +46,6 @@ def prefixed(prefix):
     [scripted, exported, in_openvino, prefixed("openvino"), prefixed("onnx-reference")],
     ids=["TorchScript", "pt2", "OpenVINO", "openvino:", "onnx-reference:"],
 )
-@pytest.mark.sampled(2)
 def test_an_export_in_its_runtime(save):
     right, options = made("classifier"), {"cases": 10, "trust": True, "data": made("classifier").inputs}
     assert compare(right.model, save(right), **options).headline == "equivalent"
@@ -111,7 +110,6 @@ def ported(keras, **options):
     return model
 
 
-@pytest.mark.thorough
 def test_keras_against_torch(keras):
     model = ported(keras)
     weights = model.get_weights()
@@ -140,7 +138,6 @@ def test_a_mask_by_zeros_against_lengths():
     assert cause_ids(compare(model, reader, cases=10)) == ["lengths-ignored"]
 
 
-@pytest.mark.thorough
 def test_outputs_at_padded_steps_are_not_hidden():
     import keras
 
@@ -166,14 +163,12 @@ def test_a_stateful_keras_model_streams_and_keeps_its_state(keras):
 
 
 @pytest.mark.parametrize(("package", "name"), [("keras", "m.keras"), ("tf_keras", "M.H5")])
-@pytest.mark.sampled(2)
 def test_a_keras_file(package, name):
     ported(importlib.import_module(package)).save(name.lower())
     Path(name.lower()).rename(name)
     assert compare(name, made("classifier").model, cases=10).headline == "equivalent"
 
 
-@pytest.mark.thorough
 def test_a_lambda_and_a_saved_model_run_only_with_trust():
     import tf_keras
 
@@ -201,7 +196,6 @@ def fixed(keras, **options):
     return sequential(keras, *layers, shape=(8, 12), batch=1)
 
 
-@pytest.mark.sampled(2)
 def test_tflite_as_a_loop_and_as_a_fused_operator(keras):
     path = lite(fixed(keras))
     assert compare(fixed(keras), path, cases=10).headline == "equivalent"
@@ -213,7 +207,6 @@ def test_tflite_as_a_loop_and_as_a_fused_operator(keras):
         assert compare(fixed(keras), path, cases=10, scope="layers", allow=["cell-clip"]).equivalent
 
 
-@pytest.mark.thorough
 def test_tflite_in_full_int8():
     import tensorflow as tf
     import tf_keras
@@ -233,7 +226,6 @@ def test_tflite_in_full_int8():
 
 
 @pytest.mark.parametrize(("package", "suffix"), [("keras", ".keras"), ("tf_keras", ".h5")])
-@pytest.mark.sampled(2)
 def test_a_keras_gru_with_torchs_gate_order_and_other_settings_is_repaired(package, suffix):
     keras, entry = importlib.import_module(package), made("gru")
     layer = keras.layers.GRU(20, return_sequences=True, activation="softsign", name="mine")

@@ -30,7 +30,6 @@ def test_a_right_chunked_form_agrees_with_every_gradient_and_past_its_chunks():
         ("faint", []),
     ],
 )
-@pytest.mark.sampled(3)
 def test_a_fault_of_a_chunked_form_is_named(fault, causes):
     result = compare(attention_loop, attention_chunks(fault=fault), data=attention_data(state=True), cases=36)
     assert (result.verdict, [(cause.id, cause.value) for cause in result.causes]) == ("different", causes)
@@ -52,13 +51,11 @@ def test_a_kernel_is_tested_at_the_lengths_that_it_takes():
 
 
 @pytest.mark.parametrize("scan", [scans.gated_in_log_space, scans.compiled(scans.gated_in_log_space)])
-@pytest.mark.sampled(2)
 def test_a_scan_in_log_space_is_not_blamed_for_its_rounding(scan):
     assert compare(scans.gated_loop, scan, data=scans.gated_data(), cases=45).headline == "equivalent"
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-@pytest.mark.sampled(2)
 def test_a_kernel_in_a_half_type_is_coarser_and_hides_no_gross_fault(dtype):
     options = {"data": scans.gated_data(), "cases": 10}
     right = scans.compiled(scans.gated_by_doubling, dtype)

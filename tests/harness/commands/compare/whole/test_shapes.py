@@ -75,7 +75,6 @@ def exported(kind, off):
 
 @pytest.mark.parametrize("with_data", [True, False])
 @pytest.mark.parametrize("kind", [Waveform, Video, Agent, Translator])
-@pytest.mark.sampled(3)
 def test_a_right_export_passes_and_a_fault_does_not(kind, with_data):
     options = {"data": kind.example if with_data else None, "cases": 45 if kind is Waveform else 20}
     right = compare(kind(), exported(kind, False), **options)

@@ -97,7 +97,6 @@ class LastStep(nn.LSTM):
         return super().forward(x)[0][:, -1]
 
 
-@pytest.mark.sampled(4)
 @pytest.mark.parametrize("form", ["two", "joined", "each", "bare"])
 def test_a_cell_that_is_written_out_pairs_in_the_order_of_gates_that_agrees(form):
     for a, b in itertools.permutations([LastStep(5, 5, batch_first=True), Written(form)]):
@@ -110,7 +109,6 @@ def test_a_written_cell_that_agrees_in_no_order_is_no_pass():
         compare(LastStep(5, 5, batch_first=True), Written("joined", forget_bias=1.0), weights="a", **FEW)
 
 
-@pytest.mark.thorough
 def test_another_activation_is_found_and_its_case_replays():
     result = compare(Fused(), Fused(1, torch.relu), weights="a", **FEW)
     assert result.verdict == "different" and not result.causes and result.location.where == "before"
@@ -120,7 +118,6 @@ def test_another_activation_is_found_and_its_case_replays():
     assert compare(Fused(), Fused(1), weights="a", data=X, case=case)
 
 
-@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("port", "verdict", "said"),
     [
@@ -157,7 +154,6 @@ def test_what_cannot_be_given_weights_says_why(port, options, said):
         compare(Fused(), port(), **{"weights": "a", **FEW, **options})
 
 
-@pytest.mark.thorough
 def test_an_onnx_file_gives_weights_and_takes_them(tmp_path):
     file = exported(Fused(), tmp_path / "a.onnx")
     assert compare(file, Looped(), weights="a", **FEW)
@@ -165,7 +161,6 @@ def test_an_onnx_file_gives_weights_and_takes_them(tmp_path):
     assert compare(file, Fused(1, torch.relu), weights="a", **FEW).verdict == "different"
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("a", "b"),
     [
@@ -208,7 +203,6 @@ def port():
 """
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize(("reset_after", "causes"), [(True, []), (False, ["gru-reset-placement"])])
 def test_the_command_holds_a_torch_model_to_a_keras_one(cli, tmp_path, reset_after, causes):
     (tmp_path / "sides.py").write_text(_SIDES.replace("RESET_AFTER", str(reset_after)))
