@@ -202,6 +202,9 @@ TWIN_MARGIN = 4
 MOST_NOISY_UPDATES = 0.1
 # A gap that a cause explains needs no twin if it is larger than this share.
 PLAIN_GAP = 0.01
+# Keras 3 on TensorFlow squares each occurrence of an id. That is a cause if it changes an embedding's steps by
+# this factor. Gradients that are mere noise give a factor of 1.
+MATERIAL_GAIN_OF_REPEATS = 1.5
 # Two sets of kept weights are the same if their distances from the latest weights agree within this share.
 SAME_DISTANCE = 0.01
 # Without --steps, so many updates are compared: the most for a small model, and at least the fewest for a large one.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ...cases.dtypes import Array
 
 _MOST_VALUES = 64_000_000  # of the batches that are kept
+_MOST_GAINS = 300
 
 
 @dataclass
@@ -50,6 +51,11 @@ class Habits:
             self._values += sum(array.size for array in (*batch.inputs.values(), *batch.labels.values()))
             self.batches.append(batch)
             self.update_of_batch.append(update)
+
+    def note_repeats(self, gain: float) -> None:
+        gains = self.updating.gains_of_repeats
+        if len(gains) < _MOST_GAINS:
+            self.updating = replace(self.updating, gains_of_repeats=(*gains, gain))
 
     def batching(self, updates: int | None, is_complete: bool, has_drawn: bool) -> Batching:
         """Return the batches, with only the arrays that come with the examples."""

@@ -121,6 +121,7 @@ class Updating:
     restarts: bool = False  # the optimizer is made anew, and so loses its state
     alters_weights: bool = False  # something else changes them too, such as a constraint
     plateau: float | None = None  # the factor on the rate when a score stops improving
+    gains_of_repeats: tuple[float, ...] = ()  # in each update, had the rows of repeated ids not been added up
 
     def rate_at(self, update: int) -> float:
         return self.rates[max(known for known in self.rates if known <= update)]

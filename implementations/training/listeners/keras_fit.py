@@ -22,6 +22,7 @@ from .keras_noise import is_of_keras
 from .keras_optimizers import clipping_of, inner, rate_of, rates_of, rules_of, schedule_of
 from .keras_taps import tap, wait_for_taps
 from .keras_weights import KerasWeights, as_array
+from .repeated_ids import added_up, gain_of, is_by_occurrence
 from .tapes import listen_to_layers
 
 _STOPPING = ("patience", "min_delta", "restore_best_weights")
@@ -239,10 +240,13 @@ class FitListener:
 
     def _apply(self, optimizer: Any, apply: Any, grads: Any, trainable_variables: Any = None) -> Any:
         self._listen_to_gradients(optimizer, grads, trainable_variables or optimizer._trainable_variables)
-        return apply(grads, trainable_variables)
+        by_occurrence = list(filter(is_by_occurrence, grads))
+        if by_occurrence and self._is_in_step:
+            self._listen_to("gains", nests.flat([gain_of(gradient) for gradient in by_occurrence], ""))
+        return apply([added_up(gradient) for gradient in grads], trainable_variables)
 
     def _apply_gradients(self, optimizer: Any, apply: Any, grads_and_vars: Any, *others: Any, **options: Any) -> Any:
-        pairs = list(grads_and_vars)
+        pairs = [(added_up(gradient), variable) for gradient, variable in grads_and_vars]
         self._listen_to_gradients(optimizer, *zip(*pairs))
         return apply(pairs, *others, **options)
 
@@ -267,6 +271,8 @@ class FitListener:
         loss = float(np.sum(results.get("loss", reported_loss))) / passes
         seen = Pass(loss, sketch(results.get("outputs", np.zeros(0))), carried=self._carried, line=places.here())
         tracer.passed(seen, Batch(heard.get("inputs", {}), heard.get("labels", {})))
+        for gain in heard.get("gains", {}).values():
+            self._habits.note_repeats(float(gain))
         for topic in heard:
             for name, gradient in heard[topic].items() if topic.startswith("gradients") else ():
                 tracer.add_gradient(name, gradient / passes)

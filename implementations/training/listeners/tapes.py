@@ -19,6 +19,7 @@ from ..trace import Pass, sketch
 from ..tracer import Tracer
 from .keras_optimizers import clipping_of, inner, rate_of, rates_of, rules_of, schedule_of
 from .keras_weights import KerasWeights, as_array
+from .repeated_ids import added_up, gain_of, is_by_occurrence
 
 # By TensorFlow's function: the kind of clipping, and the name and place of its limit among the arguments.
 _CLIPS = {
@@ -45,6 +46,7 @@ class TapeListener:
         self._open_tapes = 0
         self._calls: list[tuple[Named, Any, bool]] = []  # under a tape: the inputs, the first output, and the mode
         self._optimizers: dict[str, Any] = {}  # by tensor
+        self._gains: dict[str, float] = {}  # of repeated ids in the latest gradients, by tensor
 
     def listen(self, tf: Any) -> None:
         from tensorflow.python.data.ops import dataset_ops, iterator_ops
@@ -169,7 +171,9 @@ class TapeListener:
                 name = self._weights.name_of(source)
                 if name and values is not None:
                     self._tracer.add_gradient(name, as_array(values))
-            return found
+                if name and is_by_occurrence(values):
+                    self._gains[name] = float(gain_of(values))
+            return self._tf.nest.map_structure(added_up, found)
         finally:
             self._is_inside = False
 
@@ -219,6 +223,10 @@ class TapeListener:
         named = {self._weights.name_of(variable) or "": (gradient, variable) for gradient, variable in pairs}
         named.pop("", None)
         self._note_optimizer(optimizer, list(named))
+        is_keras_3 = hasattr(optimizer, "apply")
+        for name in self._gains.keys() & named.keys():
+            if is_keras_3 and is_by_occurrence(named[name][0]):
+                self._habits.note_repeats(self._gains[name])
         applied = {name: as_array(gradient) for name, (gradient, _) in named.items() if gradient is not None}
         rules = rules_of(optimizer, {name: variable for name, (_, variable) in named.items()})
         self._tracer.stepped(rules, rate_of(optimizer, int(as_array(optimizer.iterations))), applied)

@@ -9,7 +9,7 @@ from .....implementations.training.record import BY_HAND, Mending, Named, Rule, 
 from ..findings import Finding, Outcome, listed, size_of
 from ..learners import ask_both
 from ..pair import Pair
-from . import epsilon, schedule
+from . import epsilon, repeats, schedule
 
 _SPELLINGS = {
     "torch": {"rho": "alpha", "epsilon": "eps", "beta_1": "betas[0]", "beta_2": "betas[1]", "l2": "weight_decay"},
@@ -34,6 +34,7 @@ def compare(pair: Pair, outcome: Outcome) -> None:
     for summary, fix in schedule.differences(pair, outcome):
         _add(pair, outcome, summary, fix)
     _compare_habits(pair, outcome)
+    repeats.compare(pair, outcome)
     pair.need_mapping()
     if rules and not kinds and (found := epsilon.difference(pair, rules)):
         _add(pair, outcome, *found)

@@ -242,3 +242,19 @@ def test_a_script_that_raises_after_its_first_updates_is_an_error(pair):
     assert result.verdict == "error"
     assert "port.py raised AssertionError: no validation data (port.py, line" in result.error
     assert "after update 6" in result.error
+
+
+@pytest.mark.parametrize("style", ["fit", "tape"])
+def test_keras_squares_each_occurrence_of_an_id_and_the_report_says_so(pair, style):
+    recipe = Recipe(style, front="embedding", optimizer="Adam", rate=0.002, task="number")
+    result = assert_trains_alike(*pair(recipe, replace(recipe, style="loader")), steps=3)
+    assert "squares the gradient of each occurrence" in " ".join(str(result).split())
+
+
+def test_that_is_a_cause_where_it_moves_the_embedding_much_further_and_the_fix_works(pair):
+    recipe = Recipe("tape", front="embedding", optimizer="Adam", rate=0.002, task="number")
+    few_ids = [('data["x"], data["y"],', 'data["x"] % 2, data["y"] * 0 + 9,')]
+    result = compare_training(*pair(recipe, replace(recipe, style="loader"), few_ids, few_ids), steps=3)
+    assert named(result) == ["optimizer-settings"] and "tf.convert_to_tensor" in result.causes[0].fix
+    dense = [("zip(gradients,", "zip(map(tf.convert_to_tensor, gradients),")]
+    assert_trains_alike(*pair(recipe, replace(recipe, style="loader"), few_ids, few_ids + dense), steps=3)
