@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ....cases.errors import Unavailable
-from ....implementations.frameworks.gpus import SHARING_THE_GPU, WITHOUT_TF32
+from ....implementations.frameworks.gpus import WITHOUT_TF32
 from ....implementations.training.session import Ask, Session
 from ....implementations.training.wire import Wire
 from ...opening.workers.worker import DEFAULT_ENVIRONMENT
 
+# A vocabulary is often made by `list(set(words))`, and would otherwise be another in each process.
+_ONE_ORDER_OF_SETS = {"PYTHONHASHSEED": "0"}
 # Gives any interpreter these very modules, and none of the packages that are installed beside them.
 _START = """
 import sys, types
@@ -50,7 +52,7 @@ class SideProcess:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=self._errors,
-                env={**DEFAULT_ENVIRONMENT, **SHARING_THE_GPU, **inherited, **WITHOUT_TF32},
+                env={**DEFAULT_ENVIRONMENT, **_ONE_ORDER_OF_SETS, **inherited, **WITHOUT_TF32},
                 pass_fds=[far.fileno()],
                 start_new_session=True,
             )

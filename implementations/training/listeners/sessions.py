@@ -37,7 +37,7 @@ class SessionListener(Listener):
     def __init__(self, tf: Any, tracer: Tracer) -> None:
         from tensorflow.python.client import session
         from tensorflow.python.framework import random_seed
-        from tensorflow.python.ops import gradients_util, nn_ops
+        from tensorflow.python.ops import control_flow_util, gradients_util, nn_ops
         from tensorflow.python.training import optimizer, saver
 
         self._tf, self._tracer, self._habits = tf, tracer, tracer.habits
@@ -59,6 +59,8 @@ class SessionListener(Listener):
         wrap(saver.Saver, "save", self._save)
         wrap(nn_ops, "dropout_v2", self._dropout)
         wrap(random_seed, "get_seed", self._seeds)
+        if tracer.whole is None:
+            wrap(control_flow_util, "EnableControlFlowV2", _only_in_functions)
 
     def read(self) -> Named:
         return {name: np.array(values) for name, values in self._quietly(self._variables).items()}
@@ -295,6 +297,11 @@ class SessionListener(Listener):
             rates = [number_in(rate, feed) for output, rate, _ in self._dropouts if output.op in step.operations]
             is_dropping = any(rate > 0 for rate in rates)
             self._tracer.evaluated(max(fed, key=lambda array: (array.ndim, array.size)), is_dropping)
+
+
+def _only_in_functions(has_new_loops: Callable[[Any], bool], graph: Any) -> bool:
+    """Give a session's graph TensorFlow 1's loops. The new ones compute the same, but hide their cell in a function."""
+    return bool(graph.building_function) and has_new_loops(graph)
 
 
 def _reads(split: Any, variable: Any) -> bool:

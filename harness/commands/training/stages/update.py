@@ -35,6 +35,7 @@ def compare(pair: Pair, outcome: Outcome) -> None:
         _add(pair, outcome, summary, fix)
     _compare_habits(pair, outcome)
     repeats.compare(pair, outcome)
+    outcome.evidence = "the optimizers have the same settings" if rules and not kinds else ""
     pair.need_mapping()
     if rules and not kinds and (found := epsilon.difference(pair, rules)):
         _add(pair, outcome, *found)

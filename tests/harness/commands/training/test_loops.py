@@ -98,6 +98,12 @@ def test_batches_that_are_drawn_otherwise_are_a_question(trained):
     assert trained(*sides, allow=["batching"])
 
 
+def test_a_vocabulary_from_a_set_is_the_same_in_both_processes():
+    lookup = "order = [int(word) for word in set(map(str, range(96)))]\nx, y = x[order], y[order]\nclass "
+    Path("a.py").write_text(classifier([("class ", lookup)]))
+    assert compare_training("a.py", "a.py", steps=2)
+
+
 def test_two_checkouts_keep_their_own_modules(folder):
     for name, rate in (("old", 0.02), ("new", 0.04)):
         (folder / name).mkdir()
