@@ -13,6 +13,13 @@ from rnnparity.implementations.training.session import serve
 from rnnparity.implementations.training.wire import Wire
 
 _CONTEXT = multiprocessing.get_context("forkserver")
+_PRELOADED = (
+    *("torch", "torch._dynamo", "keras"),
+    "rnnparity.implementations.frameworks.torch.training.replay",
+    "rnnparity.implementations.frameworks.keras.training.replay",
+    "rnnparity.implementations.training.listeners.torch_loop",
+    "rnnparity.implementations.training.listeners.keras_fit",
+)
 _QUIET = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "TF_NUM_INTRAOP_THREADS": "1",
@@ -48,6 +55,6 @@ class _Forked:
 @contextlib.contextmanager
 def forked_workers():
     """Keras's backend is the one that the environment names when this is first used."""
-    _CONTEXT.set_forkserver_preload(["torch", "torch._dynamo", "keras", __name__])
+    _CONTEXT.set_forkserver_preload([*_PRELOADED, __name__])
     with mock.patch.dict(os.environ, _QUIET), mock.patch.object(learners, "start_process", _Forked):
         yield

@@ -106,6 +106,7 @@ class Rule:
     kind: str  # SGD, Adam, RMSprop and so on. AdamW is Adam with `weight_decay`.
     settings: Mapping[str, float]
     epsilon_under_root: bool = False
+    rate_in_momentum: bool = False  # its momentum adds up past steps, and not past gradients
 
 
 @dataclass(frozen=True)

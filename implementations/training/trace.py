@@ -99,4 +99,5 @@ class Order:
 def sketch(values: Array) -> Array:
     """Return a few numbers that are the same for the same values in any layout."""
     flat = np.ravel(values).astype(np.float64)
-    return np.array([flat.size, np.abs(flat).sum(), np.abs(flat + 0.5).sum(), np.square(flat).sum()])
+    spread = flat.std() if flat.size else 0.0  # the sums of an untrained softmax are all alike
+    return np.array([flat.size, np.abs(flat).sum(), np.abs(flat + 0.5).sum(), np.square(flat).sum(), spread])

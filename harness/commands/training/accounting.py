@@ -22,6 +22,7 @@ _REACH = {
     **dict.fromkeys(("optimizer-settings", "gradient-clipping", "gradients-accumulate", "two-biases"), (CHANGES,)),
 }
 _OF_SOME_TENSORS = ("two-biases", "not-trained")
+_OF_LIKE_OUTPUTS = ("loss-formula", "backward-only")  # the traces show these only if the outputs are the same
 
 
 def unaccounted(pair: Pair, traced: Traced, check: str, findings: Sequence[Finding]) -> dict[str, int]:
@@ -52,7 +53,7 @@ def name_the_rest(pair: Pair, traced: Traced, outcomes: dict[str, Outcome]) -> N
     """Add what the traces say of the gaps that no stage has explained."""
     while left := unaccounted(pair, traced, GRADIENTS, findings_in(outcomes)):
         finding = symptoms.of_gradients(pair, traced, left)
-        if finding is None:
+        if finding is None or (outcomes["forward"].unexplained and finding.cause in _OF_LIKE_OUTPUTS):
             _leave_unexplained(traced, GRADIENTS, left, outcomes)
             return
         stage = {"not-trained": "parameters", "backward-only": "gradients"}.get(finding.cause, "loss")
@@ -122,6 +123,8 @@ def _controls(pair: Pair, traced: Traced, findings: Sequence[Finding]) -> list[R
     if not traced.is_mostly_judged and reasons:
         reason, count = reasons.most_common(1)[0]
         return [question(f"{count:,} of {len(traced.gaps):,} updates could not be judged: {reason}.")]
+    if not traced.is_mostly_judged and unaccounted(pair, traced, GRADIENTS, findings):
+        return []  # some gaps are noise, but these lie far beyond it
     if not traced.is_mostly_judged:
         text = (
             f"{pair.a.label} does not agree with a second run of itself, so B cannot be judged. Its training is "

@@ -31,13 +31,13 @@ class Attempts:
 
     def replayed_pair(self, data: Batching | None) -> Pair:
         """Return a pair of which at least one side has no loop, so that rnnparity's own makes the updates."""
-        learners = []
-        for side, spec in enumerate(self.specs):
+        by_side = {}
+        for side, spec in enumerate(self.specs):  # first, so that a mistake in its name shows before a script runs
             if not script_words(spec):
-                learners.append(open_objects(spec, self.settings.for_side(side), data, self.opened))
-                continue
-            (learner,), _ = self._followed([side], Attempt(_SEEN_ALONE), self.opened, describes=True)
-            learners.append(learner)
+                by_side[side] = open_objects(spec, self.settings.for_side(side), data, self.opened)
+        for side in {0, 1} - by_side.keys():
+            (by_side[side],), _ = self._followed([side], Attempt(_SEEN_ALONE), self.opened, describes=True)
+        learners = [by_side[0], by_side[1]]
         tell_apart(learners)
         pair = in_the_best_order(Pair(learners[0], learners[1], self.steps or _REPLAYED, self.settings))
         with contextlib.suppress(Failed):

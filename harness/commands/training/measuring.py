@@ -57,10 +57,34 @@ class _History:
         return np.asarray(self._leeway)
 
 
+class _Lag:
+    """How far two optimizers with one momentum part for a while, after the rate has changed.
+
+    Keras's momentum holds past steps, each made at its own rate. torch's holds past gradients, and gives them all the
+    present rate. Neither can be set to do as the other does.
+    """
+
+    def __init__(self) -> None:
+        self._size = self._last_step = 0.0
+        self._last_rate: float | None = None
+
+    def size(self, momentum: float, rate: float, step: float) -> float:
+        """Return the largest size of the gap in this update. `step` is the size of the update itself."""
+        jump = 0.0
+        if self._last_rate:
+            jump = abs(rate / self._last_rate - 1) * self._last_step
+        elif self._last_rate == 0:  # a warm-up begins, and its first gradient has left no step to go by
+            jump = step
+        self._size = momentum * self._size + jump
+        self._last_rate, self._last_step = rate, step
+        return self._size
+
+
 class Measurer:
     def __init__(self, is_one_framework: bool) -> None:
         self._is_one_framework = is_one_framework
         self._histories: dict[str, _History] = {}
+        self._lags: dict[str, _Lag] = {}
         self._count = 0
 
     def measure(self, parts: list[Part], a: Update, b: Update) -> Measured:
@@ -101,7 +125,14 @@ class Measurer:
             decay = max(sum(_decays(rule).values()) for rule in rules)
             offset = np.abs(part.values(0, a.before) - part.values(1, b.before))
             leeway = leeway + 2 * decay * (a.rate or b.rate or step) * offset
-        return _share(np.maximum(np.abs(of_a - of_b) - leeway, 0), max(_size(of_a), _size(of_b)))
+        size = max(_size(of_a), _size(of_b))
+        gap = _share(np.maximum(np.abs(of_a - of_b) - leeway, 0), size)
+        momentum = unlike_momentum(*rules)
+        has_one_rate = a.rate is not None and b.rate is not None and math.isclose(a.rate, b.rate, rel_tol=1e-5)
+        if momentum and has_one_rate:
+            lag = self._lags.setdefault(part.key, _Lag()).size(momentum, a.rate or 0.0, size)
+            return max(gap - lag / (size or 1), 0.0)
+        return gap
 
     def _epsilon(self, rules: list[Rule | None]) -> float:
         """Return the size of a gradient below which the two optimizers' epsilons tell them apart."""
@@ -132,6 +163,13 @@ class Measurer:
                 size = max(_size(of_a), _size(of_b), SMALLEST_GRADIENT * _size(part.values(0, a.after)))
                 gaps[part.key] = _share(np.maximum(np.abs(of_a - of_b) - _rounding(part, a, b), 0), size)
         return gaps
+
+
+def unlike_momentum(a: Rule | None, b: Rule | None) -> float:
+    """Return the momentum of two rules of which only one has its rate inside it, or else zero."""
+    if a is None or b is None or a.rate_in_momentum == b.rate_in_momentum:
+        return 0.0
+    return min(rule.settings.get("momentum", 0.0) for rule in (a, b))
 
 
 def _closest_gradients(

@@ -19,13 +19,14 @@ from ...opening.workers.worker import DEFAULT_ENVIRONMENT
 
 # A vocabulary is often made by `list(set(words))`, and would otherwise be another in each process.
 _ONE_ORDER_OF_SETS = {"PYTHONHASHSEED": "0"}
-# Gives any interpreter these very modules, and none of the packages that are installed beside them.
+# Gives another interpreter these very modules, and none of the packages that are installed beside them.
 _START = """
 import sys, types
 sys.path[:] = filter(None, sys.path)
-if "rnnparity" not in sys.modules:
+folder = sys.argv.pop()
+if folder:
     sys.modules["rnnparity"] = package = types.ModuleType("rnnparity")
-    package.__path__ = [sys.argv.pop()]
+    package.__path__ = [folder]
 from rnnparity.implementations.training.session import main
 main()
 """
@@ -45,7 +46,7 @@ class SideProcess:
         near, far = Pipe()
         # Importing TensorFlow 2 sets this one, and TensorFlow 1 would obey it.
         inherited = {name: value for name, value in os.environ.items() if name != "TF2_BEHAVIOR"}
-        arguments = [str(far.fileno()), str(os.getpid()), str(Path(__file__).parents[3])]
+        arguments = [str(far.fileno()), str(os.getpid()), python and str(Path(__file__).parents[3])]
         with far:
             self._child = subprocess.Popen(
                 [*launcher, python or sys.executable, "-W", "ignore", "-c", _START, *arguments],

@@ -34,7 +34,7 @@ def rules_of(optimizer: Any, variables: Mapping[str, Any]) -> dict[str, Rule]:
     for name, variable in variables.items():
         decays = not has_exclusions or optimizer._use_weight_decay(variable)
         own = settings if decays else {**settings, "weight_decay": 0.0}
-        rules[name] = Rule({"AdamW": "Adam"}.get(kind, kind), own, kind in _EPSILON_UNDER_ROOT)
+        rules[name] = Rule({"AdamW": "Adam"}.get(kind, kind), own, kind in _EPSILON_UNDER_ROOT, rate_in_momentum=True)
     return rules
 
 

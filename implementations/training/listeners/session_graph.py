@@ -49,7 +49,7 @@ class Application:
             value = getattr(self.optimizer, attribute)
             if isinstance(value, (int, float)):
                 settings[setting] = float(value)
-        return Rule(kind, settings, epsilon_under_root=kind == "RMSprop")
+        return Rule(kind, settings, epsilon_under_root=kind == "RMSprop", rate_in_momentum=kind == "RMSprop")
 
 
 def operation_of(element: Any) -> Any:

@@ -16,6 +16,8 @@ from ..traced import Traced
 _SIGMAS = 6.0
 _SAMPLED = 200  # batches, for statistics
 _LONGER = 0.08  # a smaller share may be the last batch of each epoch, which one side drops
+_FEWEST_IN_PLACE = 8  # different examples, which chance does not put at the same places
+_REARRANGED = "padded on the other side, reversed, or reshaped"
 _PREPARE = "prepare B's examples as A does"
 _SHUFFLING = {
     "torch": "give the DataLoader shuffle={}",
@@ -104,7 +106,7 @@ def _compare_examples(pair: Pair, a: _Seen, b: _Seen, outcome: Outcome) -> None:
         not pair.gradients_agree
         and shared <= 0.01 * min(len(a.counts), len(b.counts))
         and (summary := _other_values(a, b))
-    ):
+    ) or (not pair.gradients_agree and (summary := _partly_other_values(a, b))):
         outcome.findings.append(Finding("different-data", summary, _PREPARE + where, changes_batches=True))
     elif a.batching.examples and b.batching.examples and abs(count_a - count_b) >= min(a.examples.size, count_a / 100):
         summary = f"trains on {count_b:,} examples, and A on {count_a:,}"
@@ -126,16 +128,39 @@ def _compare_examples(pair: Pair, a: _Seen, b: _Seen, outcome: Outcome) -> None:
 
 def _other_values(a: _Seen, b: _Seen) -> str:
     """How examples differ of which none is the other side's."""
-    sorted_a, sorted_b = (fingerprints([-np.sort(-np.abs(_flat(one))) for one in seen.main]) for seen in (a, b))
     is_binary = len(np.unique(a.main[0])) <= 2
-    if not is_binary and np.mean(find(sorted_b, sorted_a) >= 0) > 0.05:
-        return "has A's values at other places in each example: padded on the other side, reversed, or reshaped"
+    if not is_binary and _share_with_the_same_values(a, b) > 0.05:
+        return f"has A's values at other places in each example: {_REARRANGED}"
     shapes = [seen.main[0].shape[1:] for seen in (a, b)]
     if shapes[0] != shapes[1] and not (a.examples.of_any_length or b.examples.of_any_length):
         return f"has examples of shape {list(shapes[1])}, and A of {list(shapes[0])}"
     if are_alike(a.main, b.main):
         return ""
     return f"has inputs {range_of(b.main)}, and A {range_of(a.main)}"
+
+
+def _partly_other_values(a: _Seen, b: _Seen) -> str:
+    """Say how examples differ, where the others stand at the same places of the same batches.
+
+    Padding on the other side changes only the short examples, and a smaller vocabulary only those with rare words.
+    """
+    count = min(len(a.prints), len(b.prints))
+    of_a, of_b = find(a.prints[:count], a.prints), find(b.prints[:count], a.prints)
+    is_new = of_b < 0
+    are_in_place = np.mean(of_a[~is_new] == of_b[~is_new]) > 0.99 if not is_new.all() else False
+    if not are_in_place or not is_new.any() or len(np.unique(of_a[~is_new])) < _FEWEST_IN_PLACE:
+        return ""
+    if _share_with_the_same_values(a, b) > 0.99 and len(np.unique(a.main[0])) > 2:
+        return f"has A's values at other places in {is_new.mean():.0%} of the examples: {_REARRANGED}"
+    return (
+        f"has other values in {is_new.mean():.0%} of the examples, such as number {is_new.argmax() + 1:,} that it meets"
+    )
+
+
+def _share_with_the_same_values(a: _Seen, b: _Seen) -> float:
+    """Return the share of B's examples that hold the values of one of A's, in any order."""
+    sorted_a, sorted_b = (fingerprints([-np.sort(-np.abs(_flat(one))) for one in seen.main]) for seen in (a, b))
+    return float(np.mean(find(sorted_b, sorted_a) >= 0))
 
 
 def _flat(rows: Array) -> Array:

@@ -209,9 +209,9 @@ def _ignores_whose_label(pair: Pair, side: int, loss: Loss, batch: int) -> bool:
     axes = {name: array.shape.index(view.size) for name, array in given.labels.items() if view.size in array.shape}
     moved = {name: np.roll(given.labels[name], view.copies, axis) for name, axis in axes.items()}
     other = view.loss_at(pair.logits, view.activations, replace(given, labels=given.labels | moved))
-    return any(
-        size_of(other.gradient[key] - one) <= _CLOSE * size_of(one) for key, one in loss.gradient.items() if one.any()
-    )
+    # An absolute error has one slope for all labels on one side of the outputs, and so it seems to ignore them too.
+    varied = {key: one for key, one in loss.gradient.items() if np.ptp(np.abs(one)) > _CLOSE * np.abs(one).max()}
+    return any(size_of(other.gradient[key] - one) <= _CLOSE * size_of(one) for key, one in varied.items())
 
 
 def _hint(a: Named, b: Named) -> str:

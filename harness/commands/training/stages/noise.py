@@ -13,6 +13,7 @@ from .....implementations.training.record import (
     Setup,
 )
 from .....implementations.weights.record import WeightedLayer
+from .....reports.words import counted
 from ....judging.training import CHANGES, GRADIENTS, STATISTICS
 from ..findings import Finding, Outcome, listed
 from ..learners import Failed
@@ -40,7 +41,9 @@ _TRAINING_MODE = {
 
 def compare(pair: Pair, outcome: Outcome) -> None:
     a, b = pair.a.setup, pair.b.setup
-    outcome.evidence = f"noise in {len(a.noise)} places of A, and {len(b.noise)} of B" if a.noise or b.noise else "none"
+    outcome.evidence = "none"
+    if a.noise or b.noise:
+        outcome.evidence = f"noise in {counted(len(a.noise), 'place')} of A, and {len(b.noise)} of B"
     _compare_modes(pair, outcome)
     _compare_momenta(pair, outcome)
     if a.noise and b.noise:

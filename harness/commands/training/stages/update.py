@@ -8,6 +8,7 @@ import numpy as np
 from .....implementations.training.record import BY_HAND, Mending, Named, Rule, Setup
 from ..findings import Finding, Outcome, listed, size_of
 from ..learners import ask_both
+from ..measuring import unlike_momentum
 from ..pair import Pair
 from . import epsilon, repeats, schedule
 
@@ -109,6 +110,11 @@ def _shared_biases(pair: Pair) -> set[str]:
 
 def _compare_habits(pair: Pair, outcome: Outcome) -> None:
     a, b = pair.a.setup.updating, pair.b.setup.updating
+    if len(set(a.rates.values())) > 1 and any(unlike_momentum(*both) for both in _paired_rules(pair).values()):
+        outcome.notes.append(
+            "After the rate changes, the momentum of Keras keeps the old rate for a while, and that of the other "
+            "side does not. No setting changes that, so the updates were allowed to differ by that much."
+        )
     has_state = any(rule.kind != "SGD" or rule.settings.get("momentum") for rule in b.rules.values())
     if a.restarts != b.restarts and has_state and not pair.updates_agree:
         who = (

@@ -7,6 +7,7 @@ import numpy as np
 from .....cases.dtypes import Array
 from .....cases.thresholds import SAME_DISTANCE
 from .....implementations.training.trace import Origin
+from .....reports.words import counted
 from ....judging.training import STATISTICS
 from ..findings import Finding, Outcome
 from ..following import Trace
@@ -25,7 +26,7 @@ def compare(pair: Pair, outcome: Outcome) -> None:
         return
     a, b = pair.traced.followed.traces
     counts = [len(trace.evaluations) for trace in (a, b)]
-    outcome.evidence = f"{counts[0]} rounds in A, and {counts[1]} in B" if any(counts) else "none"
+    outcome.evidence = f"{counted(counts[0], 'round')} in A, and {counts[1]} in B" if any(counts) else "none"
     if "Flax" in (pair.a.setup.framework, pair.b.setup.framework):
         outcome.not_covered.append("validation in JAX")
     _compare_modes(pair, a, b, outcome)

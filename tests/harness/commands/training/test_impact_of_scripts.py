@@ -8,6 +8,7 @@ import pytest
 from training_scripts import Recipe, write_data
 
 from rnnparity import UsageError
+from rnnparity.cases.errors import Unavailable
 from rnnparity.harness.commands.impact.metrics.task import Asked
 from rnnparity.harness.commands.impact.scripts.run import price_scripts
 from rnnparity.harness.examining.examination import silent
@@ -81,5 +82,5 @@ def test_held_out_data_of_another_shape_is_refused_before_any_training(pair):
 
 
 def test_a_script_that_raises_after_its_training_is_an_error(pair):
-    with pytest.raises(UsageError, match=r"port\.py raised NameError: name 'store'"):
+    with pytest.raises(Unavailable, match=r"port\.py raised NameError: name 'store'"):
         priced(pair(ORIGINAL, ORIGINAL, [("torch.save(", "store(")]), ORIGINAL, 1)

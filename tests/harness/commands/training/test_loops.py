@@ -98,6 +98,23 @@ def test_batches_that_are_drawn_otherwise_are_a_question(trained):
     assert trained(*sides, allow=["batching"])
 
 
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [("x[::3].flip(1)", "at other places in 34% of the examples"), ("x[::3] * 2", "other values in 34% of")],
+)
+def test_a_change_to_some_of_the_examples_is_named(trained, change, said):
+    result = trained(CLASSIFIER, classifier([("\nclass ", f"x[::3] = {change}\nclass ")]), steps=4)
+    assert causes(result) == ["different-data"] and said in result.causes[0].summary
+
+
+def test_an_absolute_error_is_not_taken_for_a_broadcast(trained):
+    far = "(model(inputs)[:, 0], 9.0 + labels)"
+    squared, absolute = (
+        classifier([("cross_entropy(model(inputs), labels)", name + far)]) for name in ("mse_loss", "l1_loss")
+    )
+    assert causes(trained(squared, absolute, steps=2)) == ["loss-formula"]
+
+
 def test_a_vocabulary_from_a_set_is_the_same_in_both_processes():
     lookup = "order = [int(word) for word in set(map(str, range(96)))]\nx, y = x[order], y[order]\nclass "
     Path("a.py").write_text(classifier([("class ", lookup)]))

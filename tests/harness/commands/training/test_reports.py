@@ -13,7 +13,7 @@ from rnnparity.reports.html.page import to_html
 from rnnparity.reports.junit import to_junit
 from rnnparity.reports.training import Training
 
-STAGES = ["data", "parameters", "start", "forward", "noise", "loss", "gradients", "update"]
+STAGES = ["data", "parameters", "start", "forward", "noise", "loss", "gradients", "update", "validation"]
 STORED = Path(__file__).parents[3] / "stored"
 
 
@@ -25,10 +25,12 @@ def test_the_guide_s_first_command_and_its_reports(cli, tmp_path):
     assert [line for line in shown.splitlines() if line not in done.stdout] == []
     record = json.loads((tmp_path / "r.json").read_text())
     assert record["kind"] == "training" and [stage["name"] for stage in record["stages"]] == STAGES
-    assert len(record["losses"][1]) == 5 and all(len(tensor["updates"]) == 2 for tensor in record["tensors"])
+    assert len(record["losses"][1]) == record["updates"] > 30 and all(
+        len(tensor["updates"]) == 2 for tensor in record["tensors"]
+    )
     cases = ElementTree.parse(tmp_path / "r.xml").findall(".//testcase")
     failed = [case.get("name") for case in cases if case.find("failure") is not None]
-    assert len(cases) == 8 and failed == ["parameters", "start", "forward"]
+    assert len(cases) == 9 and failed == ["parameters", "start", "forward"]
     page = (tmp_path / "training.html").read_text()
     assert page.count("<polyline") == 2 and "lstm.weight_hh_l0" in page
     assert not (tmp_path / "original.keras").exists() and not (tmp_path / "retrained.pt").exists()

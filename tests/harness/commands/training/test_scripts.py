@@ -258,3 +258,11 @@ def test_that_is_a_cause_where_it_moves_the_embedding_much_further_and_the_fix_w
     assert named(result) == ["optimizer-settings"] and "tf.convert_to_tensor" in result.causes[0].fix
     dense = [("zip(gradients,", "zip(map(tf.convert_to_tensor, gradients),")]
     assert_trains_alike(*pair(recipe, replace(recipe, style="loader"), few_ids, few_ids + dense), steps=3)
+
+
+def test_the_lag_of_keras_s_momentum_is_no_cause_and_hides_no_other_momentum(pair):
+    original = replace(KERAS, schedule="steps")
+    port = replace(original, style="loader")
+    assert "keeps the old rate" in " ".join(str(assert_trains_alike(*pair(original, port))).split())
+    late = [("    scheduler.step()", "    scheduler.step(); optimizer.param_groups[0]['dampening'] = 0.9")]
+    assert named(compare_training(*pair(original, port, late))) == ["optimizer-settings"]
