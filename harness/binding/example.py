@@ -93,7 +93,7 @@ def _accepted(sides: Sequence[Side], given: Given, rejected: list[tuple[Probe, O
     for sizes in (LIKELY[:1], LIKELY[1:], BAKED if descriptions[0].exported else ()):
         for slots, unused in pairings if sizes != BAKED else pairings[:1]:
             own = [slot for slot in slots if slot.specs[0]]
-            for values, batch in _candidates(own, descriptions, sizes):
+            for values, batch in _candidates(own, descriptions, sizes, given.by_calls):
                 probe = probe_of(sides, 0, slots, values, given)
                 outputs = probe.outputs(values)
                 # A reshape to a baked length also runs at other lengths, and then returns another number of rows.
@@ -143,7 +143,7 @@ def _ways_to_fill(sides: Sequence[Description], k: int, given: Given) -> Iterato
 
 
 def _candidates(
-    slots: list[Slot], sides: Sequence[Description], sizes: Sequence[tuple[int, int]]
+    slots: list[Slot], sides: Sequence[Description], sizes: Sequence[tuple[int, int]], is_one_frame: bool
 ) -> Iterator[tuple[dict[str, Array], int]]:
     """Values for A's inputs, with their batch size."""
     tried = set()
@@ -153,6 +153,8 @@ def _candidates(
         leading = [size for shape in cut[:1] for size in shape[:2]]
         # An input that the data lacks has to fit those that it has.
         wanted = list(itertools.permutations(leading)) if len(leading) == 2 else [(n, n) for n in leading] or sizes
+        if is_one_frame:  # its features are no batch, though a state of so many rows may broadcast against it
+            wanted = [(1, 1), *wanted]
         for (steps, batch), guess in itertools.product(wanted, guesses(part, sides)):
             for shapes in fillings_of([shape for shape, _ in guess], steps, batch, sides):
                 kinds = [kind for _, kind in guess]

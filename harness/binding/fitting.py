@@ -1,5 +1,6 @@
 """From the sides to their arrangement. The data may be read in several ways, and A's calls choose among them."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,11 +11,11 @@ from ...implementations.data.reading import open_data
 from ..opening.side import Side
 from ..settings import Settings
 from .arrangement import Arrangement, arrange
-from .calls_as_steps import has_an_axis_of_calls, on_sequences
 from .data import Sample, samples
 from .domains import domain_of
 from .example import Given, find_example
-from .frames import framing_of, has_state
+from .frames import Framing, framing_of, has_state
+from .optional_state import are_the_same, unfed_states, zero_states
 from .probe import Obstacle
 from .rows import DataRows
 from .told import Told
@@ -37,11 +38,11 @@ def on_the_data(
 ) -> tuple[Arrangement | Obstacle, Sample]:
     """The arrangement with all the user's data. A long recording is bound on its beginning, and read in pieces."""
     data = open_data(settings.data)
-    framing = framing_of(data, [side.description for side in sides], settings.hop, settings.frame)
+    framing = framing_of(data, [side.description for side in sides], settings.hop, settings.frame, settings.layout)
     if framing is None:
         return _as_it_fits(sides, data, settings.layout, Given({}, data.structure, told, entry_points))
     given = Given({}, data.structure, told, entry_points, framing.by_calls)
-    found, sample = _as_it_fits(sides, framing.beginning, settings.layout, given)
+    framing, found, sample = _on_the_beginning(sides, framing, None if framing.by_calls else settings.layout, given)
     if isinstance(found, Obstacle):
         return found, sample
     recipe, main = found.recipe, found.recipe.inputs[0]
@@ -56,6 +57,30 @@ def on_the_data(
     return _with_all_rows(replace(found, recipe=replace(recipe, inputs=inputs)), sample), sample
 
 
+def _on_the_beginning(
+    sides: Sequence[Side], framing: Framing, layout: str | None, given: Given
+) -> tuple[Framing, Arrangement | Obstacle, Sample]:
+    """If A's state is optional, the framing that is returned has a first state among its data."""
+    found, sample = _as_it_fits(sides, framing.beginning, layout, given)
+    if isinstance(found, Obstacle) or not framing.by_calls:
+        return framing, found, sample
+    arguments, outputs = unfed_states(found), found.outputs(0, 1, 1)
+    if not arguments:
+        return framing, found, sample
+    for zeros in zero_states(arguments, outputs):
+        with contextlib.suppress(UsageError):
+            with_zeros = framing.with_arrays(zeros)
+            other, sample = _as_it_fits(sides, with_zeros.beginning, layout, given)
+            if isinstance(other, Obstacle):
+                return with_zeros, other, sample
+            if not unfed_states(other) and are_the_same(outputs, other.outputs(0, 1, 1)):
+                return with_zeros, other, sample
+    raise UsageError(
+        f"{sides[0].label} takes {arguments[0]}, which has to be fed back from frame to frame. Zeros in the shape of "
+        f"what it returns do not start it as its default does. Give the first {arguments[0]} in --data F.npz."
+    )
+
+
 def _as_it_fits(
     sides: Sequence[Side], data: Data, layout: str | None, given: Given
 ) -> tuple[Arrangement | Obstacle, Sample]:
@@ -67,7 +92,7 @@ def _as_it_fits(
             break
         of_sample = replace(given, arrays=sample.arrays, structure=sample.data.structure)
         try:
-            found = in_calls(sides, sample, of_sample, layout) or arranged(sides, of_sample, layout)
+            found = arranged(sides, of_sample, layout)
         except UsageError as refusal:
             refusals.append(_worded(refusal, sample, sides))
             continue
@@ -83,12 +108,6 @@ def _as_it_fits(
     if not ran:
         raise refusals[0]
     return _with_all_rows(*ran[0]), ran[0][1]
-
-
-def in_calls(sides: Sequence[Side], sample: Sample, given: Given, layout: str | None) -> Arrangement | Obstacle | None:
-    if not has_an_axis_of_calls(sample, sides):
-        return None
-    return on_sequences(lambda first_step: arranged(sides, first_step, None), given, sample.view.main, layout)
 
 
 def _has_its_batch(arrangement: Arrangement, sample: Sample) -> bool:

@@ -4,7 +4,7 @@ The models are bound on its first frame, or on its beginning. It is then read in
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +14,8 @@ from ...cases.errors import UsageError
 from ...cases.models.inputs import ModelInput
 from ...implementations.data.parts import Data, Part
 from ...implementations.data.stored import Index, Stored
-from ...implementations.names import hint, named_as_state
+from ...implementations.data.texts import text_inputs
+from ...implementations.names import hint, key, named_as_state
 from ...implementations.programs.program import Description
 from .data import Sample
 from .views import View, declared_for, main_array
@@ -40,6 +41,12 @@ class Framing:
         part = self.data.parts[0]
         return replace(self.data, parts=(replace(part, arrays=part.arrays | {self.main: self.first}),))
 
+    def with_arrays(self, arrays: Mapping[str, Array]) -> "Framing":
+        """With those beside each recording."""
+        stored = {name: Stored.of(array) for name, array in arrays.items()}
+        parts = tuple(replace(part, arrays=part.arrays | stored) for part in self.data.parts)
+        return replace(self, data=replace(self.data, parts=parts))
+
     def in_pieces(self, sample: Sample, main: ModelInput, rest: tuple[int, ...]) -> Sample:
         """With each piece as a part, in the shape of the model's input. `rest` is that without steps and batch."""
         parts, starts = [], []
@@ -64,8 +71,14 @@ def _piece(recording: Stored, steps: range, main: ModelInput, rest: tuple[int, .
     return Stored(shape, recording.dtype, take, rate=recording.rate)
 
 
-def framing_of(data: Data, sides: Sequence[Description], hop: int | None, frame: int | None) -> Framing | None:
+def framing_of(
+    data: Data, sides: Sequence[Description], hop: int | None, frame: int | None, layout: str | None
+) -> Framing | None:
     """Nothing if the data can be given to A as it is."""
+    if text_inputs(data, {key(spec.name) for spec in sides[0].inputs}):
+        if hop or frame:
+            raise UsageError(f"--hop and --frame cut samples into frames, and {data.name} holds texts. Drop them.")
+        return None
     main = main_array(data)
     stored = data.arrays[main]
     declared = declared_for(main, sides)
@@ -79,11 +92,11 @@ def framing_of(data: Data, sides: Sequence[Description], hop: int | None, frame:
                 f"--hop and --frame cut one channel of samples into frames, and {main} in {data.name} has shape "
                 f"{stored.shape}. Keep one channel; or, if each row is a frame already, write --hop 1."
             )
-        return _of_rows(data, main, shape or ("", *stored.shape[-1:]))
+        return _of_rows(data, main, shape or ("", *stored.shape[-1:]), layout)
     if declared and declared[0] == 0 and has_state(sides[0]):
         if stored.rate and is_samples and isinstance(shape[-1], int) and _is_one_frame(shape[:-1]):
             return _of_samples(data, main, shape, None, None)
-        if framing := _of_steps(data, main, shape):
+        if framing := _of_steps(data, main, shape, layout):
             # Beside a model of sequences, it is that which tells where the steps are.
             other = declared_for(main, sides[1:])
             return replace(framing, by_calls=other is None or other[1].shape == shape)
@@ -137,14 +150,28 @@ def _frames(samples: Stored, name: str, hop: int, frame: int) -> Stored:
     return Stored((steps, 1, frame), samples.dtype, take, rate=samples.rate)
 
 
-def _of_rows(data: Data, main: str, shape: tuple[int | str, ...]) -> Framing:
+def _of_rows(data: Data, main: str, shape: tuple[int | str, ...], layout: str | None) -> Framing:
+    """The last axis holds the features of a frame. Before it come the steps, and maybe the examples."""
     stored = data.arrays[main]
-    recordings = [_steps_first(part.arrays[main], len(stored.shape) - 2, None) for part in data.parts]
+    axes = [axis for axis, size in enumerate(stored.shape[:-1]) if size > 1] or [0]
+    if len(axes) > 2:
+        raise UsageError(
+            f"With --hop 1 each row is a frame, and {main} in {data.name} has shape {stored.shape}. "
+            "Save it as [steps, features], or as [examples, steps, features]."
+        )
+    recordings = [_steps_first(part.arrays[main], *_time_and_batch(axes, layout)) for part in data.parts]
     first = recordings[0].read(slice(1))[0, :1].reshape([1] * (len(shape) - 1) + [-1])
     return Framing(data, main, recordings, Stored.of(first), by_calls=True)
 
 
-def _of_steps(data: Data, main: str, shape: tuple[int | str, ...]) -> Framing | None:
+def _time_and_batch(axes: list[int], layout: str | None) -> tuple[int, int | None]:
+    """Of the one or two axes that hold no features."""
+    if len(axes) == 1:
+        return axes[0], None
+    return (axes[0], axes[1]) if layout == "time-major" else (axes[1], axes[0])
+
+
+def _of_steps(data: Data, main: str, shape: tuple[int | str, ...], layout: str | None) -> Framing | None:
     """The data has the shape of one step, with steps on an axis of size 1 or on one more axis."""
     stored = data.arrays[main]
     features = [size for size in shape if isinstance(size, int) and size > 1]
@@ -160,7 +187,7 @@ def _of_steps(data: Data, main: str, shape: tuple[int | str, ...]) -> Framing | 
     fits = len(stored.shape) == len(shape) and all(a == b or isinstance(b, str) for a, b in zip(stored.shape, shape))
     if fits or not 0 < len(others) <= 2 or (is_batch_free and not features):
         return None
-    time, batch = others[-1], others[0] if len(others) == 2 else None
+    time, batch = _time_and_batch(others, layout)
     if len(stored.shape) == len(shape) and _are_examples(data, main, others[0], len(others) == 2):
         return None
     recordings = [_steps_first(part.arrays[main], time, batch) for part in data.parts]

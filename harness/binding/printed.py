@@ -116,7 +116,7 @@ class PrintedOutputs:
             state, outputs = None if state is None else state_in(outputs), without_state(outputs)
             skipped = {name: len(a) * (batch.start - piece.start) // piece.problem.steps for name, a in outputs.items()}
             if before and piece.carried is None:
-                _check_it_continues(before, outputs, skipped, batch.start)
+                _check_it_continues(before, outputs, skipped, batch.start, batch.start - piece.start)
             printed = self._printed(outputs, skipped, offsets, done, batch, order)
             if all(np.ma.getmaskarray(array).all() for array in printed.outputs.values()):
                 return
@@ -223,12 +223,12 @@ def _with_lead(piece: Piece, before: Piece, lead: int) -> Piece:
     return replace(piece, problem=problem, start=piece.start - earlier.steps)
 
 
-def _check_it_continues(before: Piece, outputs: Outputs, skipped: dict[str, int], start: int) -> None:
+def _check_it_continues(before: Piece, outputs: Outputs, skipped: dict[str, int], start: int, lead: int) -> None:
     """The model must have forgotten its first state by the end of the steps that run twice."""
     for name, count in skipped.items():
         again, first = outputs[name][count - count // 4 : count], before.own_outputs[name][-(count // 4) :]
         if not count // 4 or not np.allclose(again, first, 0, SEARCH_MARGIN / 10 * np.abs(first).max()):
             raise Forgotten(
                 f"Only the first {start:,} steps were compared. The model does not take its state as an input, and "
-                f"still remembers it after {_WARM_UP:,} steps. Export it with its state, or give a shorter recording."
+                f"still remembers it after {lead:,} steps. Export it with its state, or give a shorter recording."
             )

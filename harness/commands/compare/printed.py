@@ -16,6 +16,7 @@ from ....cases.errors import UsageError
 from ....implementations.data.logs.reading import Unclear
 from ....implementations.programs.calling import Request
 from ....implementations.programs.program import Description
+from ....reports.devices import ELSEWHERE
 from ....reports.result import Comparison
 from ...binding.binding import Binding, bind
 from ...binding.printed import PrintedOutputs
@@ -44,7 +45,7 @@ class _Elsewhere:
         raise NotRecorded
 
     def about(self) -> dict[str, str]:
-        return {"device": "elsewhere"}
+        return {"device": ELSEWHERE}
 
 
 def compare_with_printed(a: object, b: object, settings: Settings, opened: ExitStack, progress: Progress) -> Comparison:

@@ -9,6 +9,7 @@ from ....cases.case import Case, parse_id
 from ....cases.errors import UsageError
 from ....cases.problem import Outputs, Problem
 from ....implementations.conventions.switches import Allowance
+from ....reports.devices import ELSEWHERE
 from ....reports.result import FORMAT as RESULT_FORMAT
 from ....reports.result import Comparison
 from ....reports.stored import read_json
@@ -47,7 +48,7 @@ class Recording:
         return self.answers[probe][-1]
 
     def about(self) -> dict[str, str]:
-        return {"device": "elsewhere"}
+        return {"device": ELSEWHERE}
 
 
 def check_probes(folder: Path, allow: list[str], progress: Progress = silent) -> Comparison:

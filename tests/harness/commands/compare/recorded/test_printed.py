@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 import soundfile
+import torch
 from firmware import Amp, causes, export, export_one_step, log, port, signal
 
 from rnnparity import UsageError, compare
@@ -152,6 +153,33 @@ def overlapping(sound, hop, frame):
     return np.stack([padded[start : start + frame] for start in range(0, len(sound) - hop + 1, hop)])
 
 
+def streaming(amp, form):
+    def optional(frame, state=None):
+        y, state = amp.lstm(frame[:, None], state)
+        return amp.head(y[:, 0]), state
+
+    class Module(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.amp, self.state = amp, None
+
+    class Optional(Module):
+        def forward(self, frame, state=None):
+            return optional(frame, state)
+
+    class TwoOptional(Module):
+        def forward(self, x, h=None, c=None):
+            y, (h, c) = optional(x, None if h is None else (h, c))
+            return y, h, c
+
+    class Hidden(Module):
+        def forward(self, frame):
+            y, self.state = optional(frame, self.state)
+            return y
+
+    return {"optional": Optional, "two optional": TwoOptional, "hidden": Hidden}[form]().eval()
+
+
 class TestOneFrameAtATime:
     MODEL, SOUND = Amp(6, 2), signal(1000)[:, 0]
     FRAMES = overlapping(SOUND, 4, 6)
@@ -184,6 +212,44 @@ class TestOneFrameAtATime:
         result = compare(model, onnx.load("step.onnx"), data="in.wav", hop=4, cases=20)
         assert result.equivalent and any(row.check == "outputs on your data" for row in result.sections[0].ledger)
 
+    @pytest.mark.parametrize("form", ["optional", "two optional", "hidden"])
+    def test_code_keeps_its_state_from_frame_to_frame(self, model, form):
+        code, options = streaming(self.MODEL, form), {"data": "in.wav", "hop": 4, "frame": 6}
+        assert compare(code, log(port(self.MODEL, self.FRAMES)), **options).equivalent
+        forgetful = log(port(self.MODEL, self.FRAMES, block=1))
+        assert causes(compare(code, forgetful, **options)) == {"state-reset": 1}
+        assert compare(code, streaming(self.MODEL, form), cases=10, **options).equivalent
+
+    def test_an_optional_state_beside_an_export(self, model):
+        code, options = streaming(self.MODEL, "two optional"), {"data": "in.wav", "hop": 4, "frame": 6, "cases": 10}
+        assert compare(code, model, **options).equivalent
+        assert compare(model, code, **options).equivalent
+
+    def test_a_default_state_that_is_not_zeros_has_to_be_given(self, model):
+        def step(frame, state=None):
+            state = np.tanh(frame + (1 if state is None else state))
+            return 2 * state, state
+
+        with pytest.raises(UsageError, match="Give the first state in --data"):
+            compare(step, log(Y[:, None]), data="in.wav", hop=4, frame=6)
+
+    @pytest.mark.parametrize("layout", [None, "time-major"])
+    def test_several_sequences_of_frames(self, model, layout):
+        x = self.FRAMES[:60].reshape(3, 20, 6)
+        side = log(np.concatenate([port(self.MODEL, row) for row in x]))
+        for options in ({}, {"hop": 1}):
+            assert compare(model, side, data=x.swapaxes(0, 1) if layout else x, layout=layout, **options).equivalent
+
+    def test_a_state_that_would_broadcast_has_the_batch_of_the_frame(self):
+        class Step(torch.nn.Module):
+            def forward(self, x, h):
+                return torch.tanh(x + h).sum(1, keepdim=True), torch.tanh(x + h)
+
+        names = {"input_names": ["x", "h"], "dynamic_axes": {"x": {0: "batch"}, "h": {0: "batch"}}}
+        torch.onnx.export(Step(), (torch.zeros(1, 6), torch.zeros(1, 6)), "free.onnx", dynamo=False, **names)
+        result = compare(onnx.load("free.onnx"), onnx.load("free.onnx"), data=self.FRAMES[None, :20], cases=10)
+        assert result.equivalent and {link.shape[0] for link in result.binding} == {"batch"}
+
     def test_a_hop_that_leaves_samples_out_is_refused(self, model):
         with pytest.raises(UsageError, match="--hop 7 is more than the 6 samples"):
             compare(model, log(Y[:, None]), data="in.wav", hop=7)
@@ -199,3 +265,7 @@ def test_a_long_sound_runs_in_pieces_that_each_begin_with_the_end_of_the_one_bef
     assert (result.verdict, result.cases_run) == ("equivalent", 3)
     y[1000] += 0.01
     assert compare(MODEL, log(y), data="in.wav").sections[0].beginning.step == 1000
+
+
+def test_a_file_is_not_said_to_have_run_anywhere():
+    assert "ran on" not in str(compare(MODEL, log(Y[:, None]), data=X[None]))
