@@ -125,6 +125,11 @@ STAND_IN_GAP = 1e-3
 # A planted model rounds otherwise than the model itself. The search allows for this share of a column's size, and
 # the judge then decides.
 SEARCH_MARGIN = 2e-5
+# A planted fault may make a model more sensitive to rounding than that allows for. So the judge also sees a suspect
+# that gets this share of the values right, and none wrong by more than so many margins.
+NEARLY_ALL, NEARLY_RIGHT = 0.8, 1000
+# The search starts no further batch of suspects once they have cost about so many products, which take half a minute.
+MOST_SEARCH_COST = 3e10
 # The outputs that a cause reproduces must hold so many bits that the unchanged model gets wrong. A search tries up
 # to 2**15 suspects.
 EVIDENCE_BITS = 32

@@ -142,7 +142,7 @@ class Beginning(msgspec.Struct, frozen=True, kw_only=True):
 
     tensor: str
     row: int  # the example
-    values: list[list[Number]]  # on each side: those of the column that is named below, around the step
+    values: list[list[Number]]  # on each side: those of the column below, around the step; none for tokens
     step: int | None = None  # of the output, if it has steps
     column: int | None = None  # if it has several
     second: float | None = None  # of a sound

@@ -92,6 +92,8 @@ def begins(beginning: Beginning) -> str:
         places.append(f"at step {beginning.step:,}")
     if beginning.second is not None:
         places.append(f"at {beginning.second:.6g} s")
+    if not beginning.values:
+        return f"In your data, the gap begins {', '.join(places)}."
     name = output(beginning.tensor) + ("" if beginning.column is None else f" at element {beginning.column}")
     a, b = (float(values[(beginning.step or 0) - beginning.first_drawn]) for values in beginning.values)
     numbers = f"{a:.6g} in {beginning.sides[0]}, and {b:.6g} in {beginning.sides[1]}"

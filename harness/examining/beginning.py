@@ -37,6 +37,8 @@ def beginning_in(trial: ModelTrial, outcome: Outcome, piece: Piece | None = None
     drawn = slice(max(step - _BEFORE, 0), step + _AFTER)
     has_steps = len(a) > 1 or outcome.problem.steps == 1
     seconds = rows.seconds_in_a_step if rows and has_steps else 0.0
+    # The numbers that stand for tokens say nothing. The report shows the tokens themselves.
+    shown = () if a.dtype.kind in "iu" and b.dtype.kind in "iu" and not piece else (a, b)
     return Beginning(
         tensor=name,
         row=example,
@@ -44,6 +46,6 @@ def beginning_in(trial: ModelTrial, outcome: Outcome, piece: Piece | None = None
         column=column if a.shape[-1] > 1 else None,
         second=round(seconds * (start + step * outcome.problem.steps / len(a)), 6) if seconds else None,
         first_drawn=before + drawn.start,
-        values=[list(map(number, np.asarray(side[drawn, row, column], float))) for side in (a, b)],
+        values=[list(map(number, np.asarray(side[drawn, row, column], float))) for side in shown],
         sides=list(outcome.whose),
     )

@@ -128,8 +128,8 @@ def _described(recorded: Recorded, run: _Run, causes: list[Cause], findings: Fin
         ]
         assert findings.deciding is not None
         text = f"these fit equally well: {'; or '.join(each)}. {recorded.save_deciding(findings.deciding)}".strip()
-    elif findings.ran_out_of_time:
-        text = f"{output(name)} differs by up to {largest:.2g}, and the search for a cause ran out of time"
+    elif findings.was_cut_short:
+        text = f"{output(name)} differs by up to {largest:.2g}, and the model is too large to try every known cause"
     unexplained = Unexplained(text=text, tensor=str(name), step=step, rows=[row], largest=largest)
     beginning = next(filter(None, (beginning_in(trial, outcome, piece) for piece, outcome in run.failed)), None)
     smallest = min((outcome for _, outcome in run.failed), key=lambda outcome: outcome.case.activations)

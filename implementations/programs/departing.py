@@ -43,11 +43,15 @@ class Departing:
             return Sites(tuple(map(site_of, self._recurrent(problem, calling))), only_weights=True)
         if self._replaced is None:
             return Sites()
-        self._stand_in.suspects = [()]
+        self._stand_in.suspects, self._stand_in.turns = [()], 0
         as_it_is = carried_out(self._program, problem, calling)
         if not _are_near(carried_out(self._replaced, problem, calling), as_it_is):
             return Sites()
-        found = Sites(tuple(self._stand_in.sites.values()), has_activations=self._stand_in.has_activations)
+        found = Sites(
+            tuple(self._stand_in.sites.values()),
+            has_activations=self._stand_in.has_activations,
+            turns=self._stand_in.turns / problem.steps,
+        )
         try:
             together = self._together(problem, calling, _TEST_SUSPECTS)
         except Exception:  # its batch size is fixed

@@ -84,4 +84,5 @@ class Sites:
     layers: tuple[Site, ...] = ()
     only_weights: bool = False  # a departure can be planted only if other weights would do the same
     has_activations: bool = False  # tanh or the sigmoid is used outside the recurrent layers, and can be replaced
+    turns: float = 0.0  # of the reference's loop, for each step of the input
     in_rows: bool = False  # many suspects can share a call, each in rows of its own

@@ -41,6 +41,7 @@ class StandIn:
         self.noisy = False  # the noise of an approximation is added
         self.sites: dict[str, Site] = {}  # in the order of use
         self.has_activations = False
+        self.turns = 0  # of the reference's loop, so far
         self._planted: dict[tuple[int, int, Departures], _Planted] = {}
 
     def run(
@@ -52,6 +53,7 @@ class StandIn:
         """
         number, count = self._note(layer, states, real), len(self.suspects)
         steps, rows = len(x), x.shape[1] // count
+        self.turns += steps * layer.directions
         x = x.reshape(steps, count, rows, -1).swapaxes(0, 1).astype(np.float64)
         real = np.ones((steps, rows, 1), bool) if real is None else real[:, :rows, None]
         widths = (layer.width, layer.hidden) if layer.cell == "lstm" else (layer.hidden,)

@@ -127,21 +127,23 @@ class Device:
 def main(models=300, from_outside=60, first_seed=0):
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    counts, times = Counter(), []
+    counts, times, in_python = Counter(), [], []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         subprocess.run(["cc", "-O1", "-o", folder / "port", Path(__file__).with_name("port.c"), "-lm"], check=True)
         for number, seed in enumerate(range(first_seed, first_seed + models)):
             device = Device(seed, folder)
             faults = device.faults(1 + seed % 2)
+            before = time.process_time()
             counts["right ports that pass"] += device.compared([]).equivalent
-            start = time.perf_counter()
+            start = time.process_time()
             named = {cause.id for cause in device.compared(faults).causes}
+            in_python.append((start - before, time.process_time() - start))
             planted = {FAULTS[name][0] for name, *_ in faults}
             counts["named exactly"] += named == planted
             counts["given a cause that was not planted"] += bool(named - planted)
             if named != planted:
-                print(seed, device.sizes, faults, sorted(named), f"{time.perf_counter() - start:.1f} s", flush=True)
+                print(seed, device.sizes, faults, sorted(named), f"{in_python[-1][1]:.1f} s", flush=True)
             elif number % 20 in (0, 11):
                 times.append((device.seconds_of_the_command([]), device.seconds_of_the_command(faults)))
         for seed, fault in zip(range(first_seed, first_seed + from_outside), itertools.cycle(OUTSIDE.items())):
@@ -153,6 +155,10 @@ def main(models=300, from_outside=60, first_seed=0):
     print(f"Of {models} models and {from_outside} faults from outside:")
     for what, count in counts.items():
         print(f"  {count:4} {what}")
+    for count, pairs in ((1, in_python[first_seed % 2 :: 2]), (2, in_python[1 - first_seed % 2 :: 2])):
+        if pairs:
+            passing, naming = map(statistics.median, zip(*pairs))
+            print(f"In Python, with {count} planted: a median of {naming:.2f} s to name, and {passing:.2f} s to pass.")
     if times:
         passing, naming = map(sum, zip(*times))
         ratios = [slow / quick for quick, slow in times]

@@ -81,8 +81,8 @@ class Planting:
             if bench.side == 0 or (bench.sites.layers and not benches[0].sites.layers):
                 if (bench.sites.layers and not bench.sites.only_weights) or bench.sites.has_activations:
                     self.if_allowed = [fine_approximation(trial, bench.side)]
-                for departures in Search(bench).explanations()[:_MOST_CONFIRMED]:
-                    yield suspects_for(bench, departures)
+                for found in Search(bench).explanations():
+                    yield from (suspects_for(bench, departures) for departures in found[:_MOST_CONFIRMED])
 
 
 def _shows_its_layers(side: Side) -> bool:

@@ -34,7 +34,7 @@ class Findings:
     rivals: list[list[Suspect]] = field(default_factory=list)  # that fit as well, and are not the same in effect
     deciding: Array | None = None  # a main input on which those differ
     if_allowed: list[Suspect] = field(default_factory=list)  # what nothing has shown, and the user may know to be so
-    ran_out_of_time: bool = False
+    was_cut_short: bool = False  # the model is too large for every suspect to be tried
 
 
 def granting(trial: ModelTrial, suspects: Sequence[Suspect]) -> ModelTrial:
@@ -69,18 +69,19 @@ def explain_recorded(trial: ModelTrial, side: int, failed: Sequence[tuple[Piece,
     )
     if bench.wanted:
         bench.find_sites()
-    search = Search(bench)
-    fitting = [
-        departures
-        for departures in _unlike(bench, search.explanations())[:_MOST_CONFIRMED]
-        if _fits(granting(trial, suspects_for(bench, departures)), pieces)
-    ]
+    fitting: list[Departures] = []
+    for found in Search(bench).explanations():
+        for departures in _unlike(bench, found)[:_MOST_CONFIRMED]:
+            if _fits(granting(trial, suspects_for(bench, departures)), pieces):
+                fitting.append(departures)
+        if fitting:
+            break
     if declared and not fitting:
         return Findings(declared[:1])
     if not fitting:
         can_approximate = (bench.sites.layers and not bench.sites.only_weights) or bench.sites.has_activations
         if_allowed = [*narrow, *([fine_approximation(trial, side)] if can_approximate else [])]
-        return Findings(if_allowed=if_allowed, ran_out_of_time=search.ran_out_of_time)
+        return Findings(if_allowed=if_allowed, was_cut_short=bench.is_spent)
     first, *rivals = [suspects_for(bench, departures) for departures in fitting]
     return Findings(first, rivals, _deciding(bench, fitting) if rivals else None)
 

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -11,7 +10,7 @@ import numpy as np
 from ....cases.dtypes import Array
 from ....cases.models.problem import ModelProblem
 from ....cases.problem import Gradient, Outputs
-from ....cases.thresholds import SEARCH_MARGIN, THRESHOLD
+from ....cases.thresholds import MOST_SEARCH_COST, SEARCH_MARGIN, THRESHOLD
 from ....implementations.programs.calling import Request
 from ....implementations.programs.departure import Departures, Sites
 from ...judging.models.columns import column_sizes
@@ -24,7 +23,9 @@ _VALUES_AT_ONCE = 4_000_000  # in one reply
 _MOST_AT_ONCE = 1024  # suspects
 _MOST_ALONE = 16  # suspects in a request, if each needs a call of its own
 _USUAL_STEPS, _COST_ALONE = 32, 8
-_SECONDS = 45.0  # after which no further large batch of suspects is started
+# What a suspect costs for each step, in about the time of one product of the reference.
+_TURN_ALONE, _TURN_IN_ROWS = 40_000, 2_000  # of a loop in Python
+_RUNTIMES_ARE_QUICKER = 4  # than the reference, by this factor
 _LOOKING_AHEAD = 16  # at least so many further steps are run where later steps change earlier outputs
 
 
@@ -68,7 +69,7 @@ class Bench:
         self.trial, self.side, self.problem = trial, side, outcome.problem
         self.calling, self.sites = trial.callings_for(outcome.case)[side], Sites()
         self.work = 0.0  # about how many suspects could have run on a few steps in the time so far
-        self.deadline = time.monotonic() + _SECONDS
+        self._cost = 0.0  # of those, by the size of the model
         planted, other = (outcome.got, outcome.wanted)[:: -1 if side else 1]
         rows = len(self.problem.lengths)
         names = [name for name in outcome.gaps if not isinstance(name, Gradient) and other[name].shape[1] == rows]
@@ -87,6 +88,18 @@ class Bench:
             first_gaps = np.fmin(first_gaps, np.where(is_wrong.any(axis=0), is_wrong.argmax(axis=0), np.inf))
         self._rows = np.argsort(first_gaps, kind="stable")[:_MOST_ROWS]
         self._windows: dict[tuple[int, int], Window] = {}
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether no further large batch of suspects may be started."""
+        return self._cost > MOST_SEARCH_COST
+
+    def _cost_of(self, suspect: Departures, problem: ModelProblem) -> float:
+        products = self.trial.sides[self.side].description.weight_bytes / 4 * len(problem.lengths)
+        turn = _TURN_IN_ROWS if self.sites.in_rows else _TURN_ALONE
+        if not self.sites.in_rows and all(departure.is_around for departure in suspect):
+            return problem.steps * (products / _RUNTIMES_ARE_QUICKER + turn)
+        return problem.steps * (products + turn * (1 + self.sites.turns))
 
     def find_sites(self) -> None:
         """Through a stand-in if there can be one, and else through the weights."""
@@ -188,9 +201,11 @@ class Bench:
         at_once = int(np.clip(_VALUES_AT_ONCE // in_one, 1, _MOST_AT_ONCE if self.sites.in_rows else _MOST_ALONE))
         values = np.full((len(suspects), len(window.wanted)), np.inf)
         for start in range(0, len(suspects) if window.places else 0, at_once):
-            if start and time.monotonic() > self.deadline:
+            if start and self.is_spent:
                 break
-            outputs = self._outputs(tuple(suspects[start : start + at_once]), window.problem)
+            chosen = tuple(suspects[start : start + at_once])
+            self._cost += sum(self._cost_of(suspect, window.problem) for suspect in chosen)
+            outputs = self._outputs(chosen, window.problem)
             if all(name in outputs and outputs[name].shape[1] > at[0].max() for name, at in window.places.items()):
                 parts = [outputs[name][(slice(None), *at)] for name, at in window.places.items()]
                 values[start : start + at_once] = np.concatenate(parts, axis=1)

@@ -10,7 +10,7 @@ from ....cases.dtypes import Array
 from ....implementations.conventions.catalogue import CAUSES, NUMBERS, SEARCHES, split
 from ....implementations.conventions.lengths import FLIPS
 from ....implementations.conventions.switches import Allowance, Switches
-from ....implementations.programs.departure import Departure, Site, Sites
+from ....implementations.programs.departure import Departure, Departures, Site, Sites, around_of
 from .bench import Bench
 
 # These change a shape, or have a cause around the model that does the same.
@@ -105,6 +105,18 @@ def of_the_input(bench: Bench) -> list[Departure]:
     if context := bench.trial.recipe.context:
         departures.append(Departure.of("missing-context", blank_context=context))
     return departures
+
+
+def with_gain_at_the_other_end(suspect: Departures) -> Departures | None:
+    """With its gain of the output as one of the input, or the reverse. Nothing unless it has just one of them."""
+    others = tuple(each for each in suspect if each.cause not in ("input-scale", "output-scale"))
+    around = around_of(suspect)
+    if len(others) != len(suspect) - 1 or (around.input_gain == 1) == (around.output_gain == 1):
+        return None
+    if around.input_gain == 1:
+        return *others, Departure.of("input-scale", _INPUT_NUMBERS, input_gain=around.output_gain, input_offset=0.0)
+    fitted = "output_gain", "output_offset"
+    return *others, Departure.of("output-scale", fitted, output_gain=around.input_gain, output_offset=0.0)
 
 
 def resets(bench: Bench, onset: int, of_all_layers: bool) -> list[Departure]:

@@ -78,12 +78,18 @@ def rescaled(values: Array, window: Window) -> tuple[Array, list[Departure]]:
 
 def rounded(bench: Bench, suspect: Departures, window: Window) -> Departures:
     """With the plainest numbers that still fit: a usual one, a power of two, or one of few digits."""
+    if not numbers_of(suspect).size:
+        return suspect
+    largest = window.gaps(bench.values([suspect], window)).max(initial=0)
+    allowed = 1 if largest <= 1 else 2 * largest  # for one that only nearly fits
     # A number may become plain only once another has.
     for place in [*range(len(numbers_of(suspect)))] * min(len(numbers_of(suspect)), 2):
         numbers, options = numbers_of(suspect), []
+        if not numbers[place]:
+            continue
         for plainer in _plainer(float(numbers[place])):
             options.append(with_numbers(suspect, np.where(np.arange(len(numbers)) == place, plainer, numbers)))
-        fits = np.isinf(window.onsets(bench.values(options, window)))
+        fits = window.gaps(bench.values(options, window)).max(axis=-1, initial=0) <= allowed
         suspect = next(itertools.compress(options, fits), suspect)
     return suspect
 

@@ -5,13 +5,12 @@ Two faults are found by holding a promising suspect, and trying each other one b
 """
 
 import itertools
-import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from ....cases.dtypes import Array
-from ....cases.thresholds import BITS_OF_A_NUMBER, EVIDENCE_BITS
+from ....cases.thresholds import BITS_OF_A_NUMBER, EVIDENCE_BITS, NEARLY_ALL, NEARLY_RIGHT
 from ....implementations.programs.departure import Departure, Departures, around_of
 from . import lineup
 from .approximations import fitted_curve, known_forms
@@ -35,6 +34,7 @@ _FEW_HELD = 2  # where there are only the suspects around the model
 _MOST_HELD = 9
 _MOST_WORK = 12_000  # suspects
 _AT_ONCE = 2048
+_MOST_OFFERS = 4  # to the judge
 
 
 class Search:
@@ -46,10 +46,7 @@ class Search:
         self._early: dict[Departure, float] = {}  # the scores of those that get the first wrong step right
         self._effects: dict[Departure, Array] = {}  # on the first window
         self._leads: list[Departure] = []  # those that are right for longer than the unchanged side is
-
-    @property
-    def ran_out_of_time(self) -> bool:
-        return time.monotonic() > self._bench.deadline
+        self._nearly: list[tuple[float, Departures, Window]] = []  # those that nearly fit, each after its largest gap
 
     def resets(self) -> list[Departures]:
         """Only a state that is lost, which is quick to try."""
@@ -57,18 +54,20 @@ class Search:
             return []
         return self._beside((), lineup.resets(self._bench, int(onset), of_all_layers=True))
 
-    def explanations(self) -> list[Departures]:
-        """All that fit, of the first kind of which any does. The plainest comes first."""
-        if not self._bench.wanted:
-            return []
-        return next(filter(None, self._stages()), [])
+    def explanations(self) -> Iterator[list[Departures]]:
+        """All of one kind that fit, the plainest first. If the judge accepts none of them, the search goes on."""
+        offered: set[Departures] = set()
+        found_in_turn = (found or self._nearest() for found in self._stages()) if self._bench.wanted else ()
+        for found in itertools.islice(filter(None, found_in_turn), _MOST_OFFERS):
+            if new := [suspect for suspect in self._with_either_scale(found) if suspect not in offered]:
+                offered.update(new)
+                yield new
 
     def _stages(self) -> Iterator[list[Departures]]:
         bench = self._bench
         if np.isinf(self._onset(())):  # the gap is too small for any suspect but an approximation
             yield self._approximations((), with_curve=True)
             return
-        onset = int(self._onset(()))
         last = self._window((), _MOST_STEPS, _MOST_VALUES)
         if np.log2(last.gaps(bench.values([()], last)).clip(1, 2**_MOST_BITS)).sum() < EVIDENCE_BITS:
             yield self._approximations((), with_curve=True)
@@ -78,38 +77,70 @@ class Search:
         yield self.resets()
         yield self._verified([(delay,) for delay in (*evident, *delays)])
         self._leads = list(evident)
-        if bench.sites.in_rows:
+        short_delays = [delay for delay in delays if abs(around_of((delay,)).late_by) <= 2]
+        if bench.sites.in_rows and general:
             yield self._beside((), [*general, *of_input])
-        else:  # each suspect costs calls of its own
+        else:  # each suspect costs calls of its own, and those around the model cost least
             yield self._beside((), of_input)
+            self._score_alone(delays)
+            yield from self._pairs([*of_input, *short_delays], [], _FEW_HELD)
             yield self._beside((), general)
-        yield self._beside((), local) if bench.work < _MOST_WORK else []
-        # These need windows of their own.
-        if unflipped := [(each,) for each in (*general, *local) if _needs_all_steps((each,))]:
-            yield self._tried(unflipped, self._window(unflipped[0]))
-        for delay in delays:
-            window = self._window((delay,))
-            self._alone[delay] = float(window.scores(bench.values([(delay,)], window))[0])
-        # A suspect that changes nothing on its own is left out of the pairs.
-        others = [each for each in (*general, *of_input, *local) if self._effects.get(each, np.ones(1)).any()]
-        others += [delay for delay in delays if abs(around_of((delay,)).late_by) <= 2]
-        yield self._tried(self._predicted_pairs(), self._window(()))
-        for count, held in enumerate(itertools.islice(self._promising(), _MOST_HELD if general else _FEW_HELD)):
-            if bench.work > _MOST_WORK or self.ran_out_of_time:
-                break
-            if np.isfinite(later := self._onset((held,))):
-                resets = lineup.resets(bench, int(later), of_all_layers=held in self._leads)
-                is_far = later > onset + _MORE_STEPS
-                beside = general if is_far else others
-                # Each activation costs a run of its own, and all other suspects share a few.
-                yield self._beside((held,), [*resets, *(each for each in beside if each.cause not in _COSTLY)])
-                yield self._beside((held,), [each for each in beside if each.cause in _COSTLY])
-            if count == 0:
-                yield self._approximations((), with_curve=False)
-        yield self._rearranged([*general, *local])
+        if general:
+            yield self._beside((), local) if bench.work < _MOST_WORK else []
+            # These need windows of their own.
+            if unflipped := [(each,) for each in (*general, *local) if _needs_all_steps((each,))]:
+                yield self._tried(unflipped, self._window(unflipped[0]))
+            self._score_alone(delays)
+            yield from self._pairs([*general, *of_input, *local, *short_delays], general, _MOST_HELD)
+            yield self._rearranged([*general, *local])
         yield self._approximations((), with_curve=True)
         for held in sorted(self._alone, key=self._alone.__getitem__)[:1]:
             yield self._approximations((held,), with_curve=True)
+
+    def _score_alone(self, delays: list[Departure]) -> None:
+        for delay in (delay for delay in delays if delay not in self._alone):
+            window = self._window((delay,))
+            self._alone[delay] = float(window.scores(self._bench.values([(delay,)], window))[0])
+
+    def _pairs(self, departures: list[Departure], general: list[Departure], most: int) -> Iterator[list[Departures]]:
+        """So many suspects are held in turn. Beside one that is right for long, only the general ones are tried."""
+        bench, onset = self._bench, self._onset(())
+        # A suspect that changes nothing on its own is left out.
+        others = [each for each in departures if self._effects.get(each, np.ones(1)).any()]
+        yield [] if bench.is_spent else self._tried(self._predicted_pairs(), self._window(()))
+        for count, held in enumerate(itertools.islice(self._promising(), most)):
+            if bench.work > _MOST_WORK or bench.is_spent:
+                break
+            if np.isfinite(later := self._onset((held,))):
+                resets = lineup.resets(bench, int(later), of_all_layers=held in self._leads)
+                beside = general if later > onset + _MORE_STEPS else others
+                # Each activation costs a run of its own, and all other suspects share a few.
+                yield self._beside((held,), [*resets, *(each for each in beside if each.cause not in _COSTLY)])
+                yield self._beside((held,), [each for each in beside if each.cause in _COSTLY])
+            if count == 0 and general:
+                yield self._approximations((), with_curve=False)
+
+    def _nearest(self) -> list[Departures]:
+        """The suspect that has come nearest without fitting, since this was last asked."""
+        nearly, self._nearly = self._nearly, []
+        for _, suspect, window in sorted(nearly, key=lambda entry: entry[0])[:1]:
+            plain = rounded(self._bench, suspect, window)
+            return [plain] if self._has_evidence(plain, window) else []
+        return []
+
+    def _with_either_scale(self, found: list[Departures]) -> list[Departures]:
+        """A model that normalises its input, or is nearly linear, hands a gain on to its output.
+
+        So a gain is also tried at the other end. If both fit, the one that fits better comes first.
+        """
+        moved = lineup.with_gain_at_the_other_end(found[0])
+        window = self._window((), _FITTING_STEPS, 2 * _VALUES)
+        if moved is None or window.gaps(self._bench.values([moved], window)).max(initial=0) > NEARLY_RIGHT:
+            return found
+        if not (rivals := self._verified([moved]) or self._verified(refined(self._bench, [moved], window))):
+            return found
+        first, other = window.scores(self._bench.values([found[0], rivals[0]], window))
+        return [*rivals, *found] if other < first else [*found, *rivals]
 
     def _rearranged(self, departures: list[Departure]) -> list[Departures]:
         """Every pair of rearrangements. Beside one of those, putting the other right brings the outputs no nearer."""
@@ -122,14 +153,14 @@ class Search:
         pairs: list[Departures] = [pair for pair in itertools.combinations(chosen, 2) if not _clash(*pair)]
         pairs.sort(key=lambda pair: sum(each.direction is not None for each in pair))
         for start in range(0, min(len(pairs), _MOST_REARRANGED), _AT_ONCE):
-            if not self.ran_out_of_time and (found := self._tried(pairs[start : start + _AT_ONCE], window)):
+            if not self._bench.is_spent and (found := self._tried(pairs[start : start + _AT_ONCE], window)):
                 return found
         return []
 
     def _approximations(self, given: Departures, with_curve: bool) -> list[Departures]:
         onset = self._onset(given)
         for find in (known_forms, fitted_curve) if with_curve else (known_forms,):
-            if not self.ran_out_of_time and (found := find(self._bench, given, 0 if np.isinf(onset) else int(onset))):
+            if not self._bench.is_spent and (found := find(self._bench, given, 0 if np.isinf(onset) else int(onset))):
                 return found if not given or self._is_needed(given[0], found[0]) else []
         return []
 
@@ -161,7 +192,7 @@ class Search:
         suspects = [(*given, each) for each in departures if not any(_clash(each, held) for held in given)]
         found: list[Departures] = []
         for start in range(0, len(suspects), _AT_ONCE):
-            if not found and not self.ran_out_of_time:
+            if not found and not self._bench.is_spent:
                 found = self._tried(suspects[start : start + _AT_ONCE], self._window(given), given)
         return found
 
@@ -265,7 +296,11 @@ class Search:
             longest_delay = max(abs(around_of(suspect).late_by) for suspect in suspects)
             further = self._bench.problem.steps if any(map(_needs_all_steps, suspects)) else longest_delay
             window = self._window(given, steps + further, values)
-            onsets = window.onsets(self._bench.values(suspects, window))
+            outputs = self._bench.values(suspects, window)
+            onsets = window.onsets(outputs)
+            for suspect, gaps in zip(suspects, window.gaps(outputs)):
+                if 1 < gaps.max(initial=0) < NEARLY_RIGHT and (gaps <= 1).mean() > NEARLY_ALL:
+                    self._nearly.append((gaps.max(), suspect, window))
             if len(suspects[0]) == 1 and onset + _STEPS < onsets.max() < np.inf:
                 self._leads.append(suspects[int(onsets.argmax())][0])
             suspects = list(itertools.compress(suspects, np.isinf(onsets)))

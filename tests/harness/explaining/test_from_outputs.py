@@ -7,6 +7,7 @@ from firmware import Amp, causes, export, library, log, port, sigmoid, signal
 from torch import nn
 
 from rnnparity import compare
+from rnnparity.harness.explaining.outputs import bench
 
 MODEL, X = Amp(), signal()
 GRID = np.linspace(-8, 8, 257)
@@ -44,6 +45,39 @@ def test_a_log_gets_its_causes_with_their_values(y, found):
     result = against(y())
     assert (result.verdict, causes(result)) == ("different", found)
     assert result.sections[0].reproduced and not result.sections[0].unexplained
+
+
+class Normalising(Amp):
+    """It hands nearly all of a gain on to its output, as a model that puts a mask on its input does."""
+
+    def forward(self, x):
+        return x * torch.sigmoid(super().forward(x / (x.norm(dim=-1, keepdim=True) + 1e-4)))
+
+
+@pytest.mark.parametrize(("before", "after", "cause"), [(32768, 1, "input-scale"), (1, 32768, "output-scale")])
+def test_a_gain_that_a_model_hands_on_is_named_at_its_own_end(before, after, cause):
+    model, x = Normalising(8, 8), 3 * signal(60, 8)
+    np.save("y.npy", after * model(torch.tensor(before * x[None])).detach().numpy())
+    found = causes(compare(model, "outputs:y.npy", data=x[None]))
+    assert list(found) == [cause] and found[cause]["gain"] == 32768
+
+
+def test_a_suspect_that_rounds_worse_than_the_model_is_left_to_the_judge():
+    """At one step two inputs cancel, and with this gain their last bit then matters."""
+    model, x = Amp(2), signal(200, 2)
+    model.lstm.weight_ih_l0.data[:, 1] = -model.lstm.weight_ih_l0.data[:, 0]
+    x[190] = 0.9
+    given = 4096 * x
+    given[190, 0] = np.nextafter(given[190, 0], np.float32(0))
+    given[190, 1] = np.nextafter(given[190, 1], np.float32(np.inf))
+    np.save("y.npy", port(model, given))
+    assert causes(compare(model, "outputs:y.npy", data=x[None]))["input-scale"]["gain"] == 4096
+
+
+def test_a_search_that_is_cut_short_says_so(monkeypatch):
+    monkeypatch.setattr(bench, "MOST_SEARCH_COST", 0)
+    result = against(port(MODEL, X, order="igfo"))
+    assert result.causes == [] and "too large to try every known cause" in result.sections[0].unexplained.text
 
 
 def test_a_fault_from_outside_the_catalogue_gets_no_cause():

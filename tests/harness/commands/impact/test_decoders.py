@@ -96,6 +96,7 @@ def test_the_first_token_that_differs_is_shown(form):
     token = result.smallest_case.token
     assert (result.verdict, token.place, token.tokens[1]) == ("different", 10, None)
     assert "first differs at" in str(result) and "The input is" in str(result)
+    assert result.sections[0].beginning.values == [] and "In your data, the gap begins in row" in str(result)
 
 
 def test_a_model_of_words_is_given_only_words_that_it_knows():
