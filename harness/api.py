@@ -200,6 +200,8 @@ def impact(
     timeout: float | None = None,
     bind: Mapping[str, str] | Iterable[str] = (),
     state: Mapping[str, str] | Iterable[str] = (),
+    hop: int | None = None,
+    frame: int | None = None,
     trust: bool = False,
 ) -> Study:
     """Measure what replacing A with B costs. The result is true only if limits were given, and all are met.
@@ -215,7 +217,7 @@ def impact(
         ignore = [ignore]
     asked = Asked(metric, output, first_class, ignored_labels([str(label) for label in ignore]))
     options = Options(asked, Limits(max_drop, max_flipped, min_cosine, min_snr), updates, seeds)
-    given: dict[str, Any] = {"pins": pin, "bind": bind, "state": state}
+    given: dict[str, Any] = {"pins": pin, "bind": bind, "state": state, "hop": hop, "frame": frame}
     given["seed"] = pytest_plugin.defaults.get("seed", 0) if seed is None else seed
     settings = Settings(cell, dtype, layout=layout, padding=padding, data=data, timeout=timeout, trust=trust, **given)
     a, b = (os.fspath(side) if isinstance(side, os.PathLike) else side for side in (a, b))

@@ -50,24 +50,38 @@ class Framing:
     def in_pieces(self, sample: Sample, main: ModelInput, rest: tuple[int, ...]) -> Sample:
         """With each piece as a part, in the shape of the model's input. `rest` is that without steps and batch."""
         parts, starts = [], []
+        most = max(_FEWEST_STEPS, _VALUES_IN_A_PIECE // math.prod(rest))
         for part, recording in zip(self.data.parts, self.recordings):
-            steps, rows = recording.shape[:2]
-            most = max(_FEWEST_STEPS, _VALUES_IN_A_PIECE // (rows * math.prod(rest)))
-            for start in range(0, steps, most):
-                piece = _piece(recording, range(start, min(start + most, steps)), main, rest)
-                parts.append(Part(part.name, part.arrays | {self.main: piece}))
-                starts.append(start)
+            steps, count = recording.shape[:2]
+            # The rows of an array stay together, unless they are so long that each has to be cut.
+            for rows in [range(count)] if steps <= most else [range(row, row + 1) for row in range(count)]:
+                others = {name: _for_rows(stored, rows, count) for name, stored in part.arrays.items()}
+                for start in range(0, steps, most):
+                    piece = _piece(recording, range(start, min(start + most, steps)), rows, main, rest)
+                    parts.append(Part(part.name, others | {self.main: piece}))
+                    starts.append(start)
         data = replace(self.data, parts=tuple(parts))
         return Sample(data, View(self.main), parts[0], sample.arrays, tuple(starts), self.hop)
 
 
-def _piece(recording: Stored, steps: range, main: ModelInput, rest: tuple[int, ...]) -> Stored:
-    front = len(steps), recording.shape[1], *rest
+def _for_rows(stored: Stored, rows: range, count: int) -> Stored:
+    """The share of an array that has something for each of `count` rows, such as the labels."""
+    if len(rows) == count or stored.shape[:1] != (count,):
+        return stored
+    return stored.row(rows.start).reshaped((0,))
+
+
+def _piece(recording: Stored, steps: range, rows: range, main: ModelInput, rest: tuple[int, ...]) -> Stored:
+    """Only the rows that are asked for are read."""
 
     def take(index: Index) -> Array:
-        return main.axes.from_front(recording.read(slice(steps.start, steps.stop)).reshape(front))[index]
+        places, wanted = list(index), rows
+        if main.axes.batch is not None and main.axes.batch < len(places):
+            wanted, places[main.axes.batch] = rows[places[main.axes.batch]], slice(None)
+        values = recording.take((slice(steps.start, steps.stop), slice(wanted.start, wanted.stop)))
+        return main.axes.from_front(values.reshape(len(steps), len(wanted), *rest))[tuple(places)]
 
-    shape = main.axes.from_front(np.broadcast_to(0, front)).shape
+    shape = main.axes.from_front(np.broadcast_to(0, (len(steps), len(rows), *rest))).shape
     return Stored(shape, recording.dtype, take, rate=recording.rate)
 
 
@@ -211,7 +225,9 @@ def _steps_first(stored: Stored, time: int, batch: int | None) -> Stored:
 
     def take(index: Index) -> Array:
         axes = [time] if batch is None else [time, batch]
-        array = np.moveaxis(stored.read(index[0], time), axes, range(len(axes)))
-        return array.reshape(len(array), rows, -1)
+        places = dict(zip(axes, index))
+        array = np.asarray(stored.take(tuple(places.get(axis, slice(None)) for axis in range(max(axes) + 1))))
+        array = np.moveaxis(array, axes, range(len(axes)))
+        return array.reshape(len(array), 1 if batch is None else array.shape[1], -1)
 
     return Stored((stored.shape[time], rows, stored.size // stored.shape[time] // rows), stored.dtype, take)

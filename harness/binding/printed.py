@@ -9,7 +9,7 @@ import numpy as np
 
 from ...cases.case import GIVEN, Case
 from ...cases.dtypes import Array
-from ...cases.errors import Unavailable, UsageError
+from ...cases.errors import Unavailable
 from ...cases.models.inputs import BATCH, STEPS
 from ...cases.models.problem import ModelProblem
 from ...cases.problem import Outputs
@@ -185,24 +185,11 @@ class PrintedOutputs:
 
 
 def _batches_of(binding: Binding) -> Iterator[_Batch]:
-    sample, rows = binding.sample, binding.rows
-    assert sample and rows
+    rows = binding.rows
+    assert rows
     cases = [case for case in binding.trial.leading if case.regime == GIVEN]
-    if not any(sample.starts):
-        for case, stop in zip(cases, [*(case.seed for case in cases[1:]), rows.count]):
-            yield _Batch(case, stop - case.seed, case.seed, 0)
-        return
-    if rows.count != len(sample.starts):
-        raise UsageError(f"{sample.data.name} holds several long recordings in one array. Give a file for each.")
-    example = -1
-    for run in rows.runs:
-        for row in range(run.start, run.start + run.count):
-            example += not sample.starts[row]
-            sizes = {
-                "steps": run.steps // binding.trial.recipe.frame,
-                "batch": binding.trial.space.pins.get("batch", 1),
-            }
-            yield _Batch(replace(cases[0], seed=row, **sizes), 1, example, sample.starts[row])
+    for case, stop in zip(cases, [*(case.seed for case in cases[1:]), rows.count]):
+        yield _Batch(case, stop - case.seed, *rows.origin_of(case.seed))
 
 
 def _run(trial: ModelTrial, problem: ModelProblem, carried: Mapping[str, Array] | None, start: int = 0) -> Outputs:

@@ -46,7 +46,7 @@ class DataRows:
     def _likeness(self, part: Part) -> tuple[object, tuple[int, int]]:
         sizes = self._sizes(part)
         count, steps = sizes.get(BATCH, 1), sizes.get(STEPS, 1)
-        if count > 1 or not all(BATCH in axes for axes in self._axes.values()):
+        if count > 1 or self._starts or not all(BATCH in axes for axes in self._axes.values()):
             return id(part), (count, steps)
         return [stored.shape for stored in part.arrays.values()], (count, steps)
 
@@ -117,9 +117,14 @@ class DataRows:
         row %= self.count
         if not self._starts:
             return row, 0
-        in_a_part = self.count // len(self._starts)
-        part, place = divmod(row, in_a_part)
-        return (self._starts[: part + 1].count(0) - 1) * in_a_part + place, self._starts[part]
+        part = bisect.bisect(self.runs, row, key=lambda run: run.start) - 1
+        later_pieces = part + 1 - self._starts[: part + 1].count(0)  # each is a single row
+        return row - later_pieces, self._starts[part]
+
+    @property
+    def has_pieces(self) -> bool:
+        """Whether a long recording was cut, so that several rows make one example."""
+        return bool(self._starts)
 
     def name_of(self, row: int) -> str:
         """The file that holds this example alone, if there is one."""

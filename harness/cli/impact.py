@@ -60,6 +60,8 @@ def impact(
     ignore: _Ignore = None,
     bind: o.Bind = None,
     state: o.State = None,
+    hop: o.Hop = None,
+    frame: o.Frame = None,
     trust: o.Trust = False,
     json: o.Json = None,
     html: o.Html = None,
@@ -88,7 +90,9 @@ def impact(
     elif b is None:
         a, b = "reference", a
     listed: dict[str, Any] = {"pins": pin, "bind": bind, "state": state, "padding": padding, "data": data}
-    settings = Settings(cell, dtype, seed=seed, layout=layout, timeout=timeout, trust=trust, **listed)
+    settings = Settings(
+        cell, dtype, seed=seed, layout=layout, timeout=timeout, trust=trust, hop=hop, frame=frame, **listed
+    )
     limits = Limits(max_drop, max_flipped, min_cosine, min_snr)
     if junit and not limits.given():
         raise UsageError("--junit writes a test for each limit, and there is none. Add one, such as --max-drop 0.005.")

@@ -45,9 +45,9 @@ def run_impact(
         if cost is not None:
             return cost
     _refuse_limits(options.limits)
-    if options.asked != Asked() or settings.state:
+    if options.asked != Asked() or settings.state or settings.hop or settings.frame:
         raise UsageError(
-            "--metric, --output, --first-class, --ignore and --state are for two whole models, "
+            "--metric, --output, --first-class, --ignore, --state, --hop and --frame are for two whole models, "
             "such as model.py:net model.onnx."
         )
     return study(a, b, replace(settings, data=None), settings.data, options.updates, progress, so_far)
@@ -78,6 +78,8 @@ def _refuse_what_scripts_ignore(settings: Settings, options: Options) -> None:
         "--pin": settings.pins,
         "--bind": settings.bind,
         "--state": settings.state,
+        "--hop": settings.hop,
+        "--frame": settings.frame,
         f"--metric {options.asked.metric}": options.asked.metric in ERROR_RATES,
     }
     for option, value in given.items():

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from ....opening.side import Side
 from ....opening.workers.runner import Reply
 from ....running.calls import judge
 from ....running.models.calls import judged_on
+from ....running.models.recorded import state_in
 from ....running.models.trial import ModelTrial
 from ..metrics.folder_names import FolderScorer
 from ..metrics.labels import Labels, survey
@@ -54,7 +55,7 @@ class Screening:
         if case.seed < self._next_example:  # scoring has started again
             return
         self._next_example = case.seed + 1
-        if self.failing and self._scratch.size < _MOST_KEPT and not decoded_in(replies[0].outputs):
+        if replies and self.failing and self._scratch.size < _MOST_KEPT and not decoded_in(replies[0].outputs):
             self.outputs_of_a[case] = {name: self._scratch.keep(array) for name, array in replies[0].outputs.items()}
         if len(self.failing) == _ENOUGH or sum(one.steps * one.batch for one in self.failing) > _ENOUGH_STEPS:
             return
@@ -89,7 +90,7 @@ def score_all(
     def batches() -> Iterator[Batch]:
         return _batches(binding.trial, examples, models, progress, screening)
 
-    names, shapes = [model.name for model in models], _shapes(binding, examples, None)
+    names, shapes = [model.name for model in models], _shapes(binding, examples, None, asked)
     remaining = batches()
     first = next(remaining)
     remaining = itertools.chain([first], remaining)
@@ -107,6 +108,9 @@ def _batches(
 ) -> Iterator[Batch]:
     cases, count = [case for case in trial.leading if case.regime == GIVEN], examples.rows.count
     stops = dict(zip(cases, [*(case.seed for case in cases[1:]), count]))
+    if examples.rows.has_pieces and any(model.calling.state for model in models):
+        yield from _pieces(trial, examples, cases, models, progress, screening)
+        return
     for group in _sent_together(trial, cases):
         progress("scoring", group[0].seed, count)
         given = [trial.recipe.given(case) for case in group]
@@ -124,6 +128,34 @@ def _batches(
     progress("resampling", 0, 0)
 
 
+def _pieces(
+    trial: ModelTrial,
+    examples: Examples,
+    cases: list[Case],
+    models: Sequence[Model],
+    progress: Progress,
+    screening: Screening | None,
+) -> Iterator[Batch]:
+    """Each piece of a long recording starts from the model's own state after the one before, so that errors pile up."""
+    states: list[Outputs] = []
+    for case, stop in zip(cases, [*(case.seed for case in cases[1:]), examples.rows.count]):
+        progress("scoring", case.seed, examples.rows.count)
+        problem, order = trial.recipe.given(case)
+        if not examples.rows.origin_of(case.seed)[1]:
+            states = [{} for _ in models]
+        going_on = [
+            Model(model.name, model.side, replace(model.calling, carried=state)) for model, state in zip(models, states)
+        ]
+        _submit(going_on, problem, case)
+        replies = _replies(going_on, case)
+        _check_all_ran(models, case, replies)
+        states = [state_in(reply.outputs) for reply in replies]
+        if screening:
+            screening.add(case, problem, [])  # a case starts afresh, as its replay does
+        yield Batch(case, problem, np.argsort(order)[: stop - case.seed], [reply.outputs for reply in replies])
+    progress("resampling", 0, 0)
+
+
 def _score_arrays(
     batches: Iterable[Batch], examples: Examples, binding: Binding, names: list[str], asked: Asked, seed: int
 ) -> Scored | list[str]:
@@ -133,7 +165,7 @@ def _score_arrays(
         held = some(list(data.arrays))
         raise UsageError(f"A metric needs an array named labels; {data.name} has {held}. Add --data labels=FILE.")
     labels = survey(examples.labels, examples.all_labels(), asked.ignore) if examples.labels else None
-    shapes = _shapes(binding, examples, labels)
+    shapes = _shapes(binding, examples, labels, asked)
     time = {name: shape.index(STEPS) + 1 for name, shape in shapes.items() if STEPS in shape}
     scorer = _scorer(names, examples, labels, asked, time)
     for batch in batches:
@@ -204,8 +236,8 @@ def _check_all_ran(models: Sequence[Model], case: Case, replies: list[Reply]) ->
             raise Unavailable(f"{model.name} {reply.failure.text.rstrip('.')}, on examples {case.seed} to {last}.")
 
 
-def _shapes(binding: Binding, examples: Examples, labels: Labels | None) -> dict[str, list[int | str]]:
-    """Of each output, for one example."""
+def _shapes(binding: Binding, examples: Examples, labels: Labels | None, asked: Asked) -> dict[str, list[int | str]]:
+    """Of each output, for one example. A state that is fed back counts only if it is named, or if all are states."""
     shapes = {}
     for link in binding.links:
         if link.role == "output":
@@ -217,7 +249,9 @@ def _shapes(binding: Binding, examples: Examples, labels: Labels | None) -> dict
         steps = binding.trial.space.pins.get("steps")
         if steps and shape == [STEPS] and not _is_for_each_step(examples, labels):
             shape[0] = steps
-    return shapes
+    calling = binding.trial.callings[0]
+    states = {returned for returned, _ in calling.state} if calling.frame and not asked.output else set()
+    return {name: shape for name, shape in shapes.items() if name not in states} or shapes
 
 
 def _is_for_each_step(examples: Examples, labels: Labels | None) -> bool:

@@ -9,7 +9,7 @@ import soundfile
 import torch
 from firmware import Amp, causes, export, export_one_step, log, port, signal
 
-from rnnparity import UsageError, compare
+from rnnparity import UsageError, compare, impact
 from rnnparity.harness.binding import frames
 from rnnparity.reports.html.page import to_html
 
@@ -233,12 +233,28 @@ class TestOneFrameAtATime:
         with pytest.raises(UsageError, match="Give the first state in --data"):
             compare(step, log(Y[:, None]), data="in.wav", hop=4, frame=6)
 
-    @pytest.mark.parametrize("layout", [None, "time-major"])
-    def test_several_sequences_of_frames(self, model, layout):
-        x = self.FRAMES[:60].reshape(3, 20, 6)
+    @pytest.mark.parametrize(("layout", "steps"), [(None, 20), ("time-major", 20), (None, 120)])
+    def test_several_sequences_of_frames(self, model, layout, steps):
+        x = self.FRAMES[:240].reshape(-1, steps, 6)[:3]
         side = log(np.concatenate([port(self.MODEL, row) for row in x]))
         for options in ({}, {"hop": 1}):
             assert compare(model, side, data=x.swapaxes(0, 1) if layout else x, layout=layout, **options).equivalent
+
+    def test_impact_follows_a_state_through_the_pieces_and_does_not_score_it(self, model):
+        def counting(most):
+            def step(frame, state):
+                return frame * (1 + (state > most)), state + 1 + 0 * frame[:, :1]
+
+            return step
+
+        data = {"frame": self.SOUND, "state": np.zeros((1, 1), np.float32)}
+        cost = impact(counting(np.inf), counting(150), data=data, hop=4, frame=6, min_snr=20)
+        (limit,) = cost.limits
+        assert not cost and (limit.output, [each.example for each in limit.worst]) == ("output.0", [2, 1])
+
+    def test_many_short_sequences_are_not_cut(self, model):
+        x = np.stack([self.FRAMES[start : start + 100] for start in range(5)])
+        assert impact(model, onnx.load("step.onnx"), data=x, min_snr=60).examples == 5
 
     def test_a_state_that_would_broadcast_has_the_batch_of_the_frame(self):
         class Step(torch.nn.Module):
