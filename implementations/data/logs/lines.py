@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ _NOT_DATA = re.compile(
     r"|(?<=\w)\[\s*\d+\s*\](?:\[\s*\d+\s*\])*"  # an index
     r"|^[EWIDV] \(\d+\)|^\[\s*\d+(?:\.\d+)?\s*(?:ms|us|µs|s)?\s*\](?=\s*\S)"  # a time since the start
 )
+_INDEX = re.compile(r"(?<=[\w\]])\[\s*(\d{1,18})\s*\]")
 _ARRAY = re.compile(r"(\w+)\s*(?:\[[^\]]*\]\s*)+[\w\s()]*=")
 _COMMENT = re.compile(r"//.*|/\*.*?(?:\*/|$)")
 _DECIMAL_COMMA = re.compile(r"(?<![\d,])-?\d,0\d|-0,\d|\d;\s*-?\d+,\d\d")
@@ -27,6 +29,8 @@ _HEAD = 2**16
 class Line:
     pattern: tuple[str, ...]  # the words before each list of numbers
     lists: list[list[str]]
+    number: int = 0  # counted from 1
+    index: int | None = None  # as in y[12]
 
 
 def lines_in(path: Path) -> Iterator[Line]:
@@ -40,17 +44,20 @@ def lines_in(path: Path) -> Iterator[Line]:
         if path.suffix.lower() in _SOURCES and _ARRAY.search(beginning):
             yield from _in_arrays(file)
             return
-        for text in file:
+        for number, text in enumerate(file, 1):
+            if not text.isascii():
+                text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("μ", "µ")
             if not has_commas and _ONLY_NUMBERS.fullmatch(text):
-                yield Line(("",), [text.replace(",", " ").split()])
+                yield Line(("",), [text.replace(",", " ").split()], number)
                 continue
+            indices = _INDEX.findall(text)
             text = _NOT_DATA.sub(" ", re.sub(r"(?<=\d),(?=\d)", ".", text) if has_commas else text)
             pieces = _NUMBER.split(text.replace("#", " "))
             if len(pieces) > 1:
-                yield _line(pieces)
+                yield _line(pieces, number, int(indices[0]) if len(indices) == 1 else None)
 
 
-def _line(pieces: list[str]) -> Line:
+def _line(pieces: list[str], line_number: int, index: int | None) -> Line:
     """`pieces` are words and numbers in turn."""
     pattern: list[str] = []
     lists: list[list[str]] = []
@@ -60,7 +67,7 @@ def _line(pieces: list[str]) -> Line:
             pattern.append(label)
             lists.append([])
         lists[-1].append(number)
-    return Line(tuple(pattern), lists)
+    return Line(tuple(pattern), lists, line_number, index)
 
 
 def _in_arrays(source: Iterator[str]) -> Iterator[Line]:

@@ -12,6 +12,8 @@ from ....cases.errors import UsageError, unknown
 from ..formats import SUFFIXES, open_file
 from ..parts import some
 from ..stored import Stored, stacked
+from .lines import lines_in
+from .losses import Losses
 from .series import Digits, Series, series_in, values_of
 
 DUMPS = {name: np.dtype(name).newbyteorder("<") for name in ("float32", "int16", "int8", "uint8", "int32", "float64")}
@@ -54,7 +56,8 @@ def read_numbers(path: Path, choice: str, expected: Expected) -> Numbers:
     suffix = path.suffix.lower()
     if not head or head.startswith((b"\x93NUMPY", b"version https://git-lfs")) or suffix in SUFFIXES.keys() - _TEXTS:
         return _from_arrays(path, choice)
-    printable = sum(byte in b"\t\n\r\x1b" or 32 <= byte < 127 for byte in head) / len(head)
+    letters = head.decode("utf-8", "replace").replace("\N{REPLACEMENT CHARACTER}", "\0")
+    printable = sum(letter in "\t\n\r\x1b" or letter.isprintable() for letter in letters) / len(letters)
     is_text = printable > (0.99 if suffix in _RAW else 0.8) or head.startswith(codecs.BOM_UTF16_LE + head[2:3] + b"\0")
     if choice in DUMPS or not is_text:
         return _from_dump(path, choice, expected)
@@ -137,8 +140,14 @@ def _from_text(path: Path, choice: str, expected: Expected) -> Numbers:
     if len(chosen) > 1:
         listed = [f"outputs:{path}:{name} for {series.words}" for name, series in names.items() if series in chosen]
         raise Unclear(f"The numbers in {path} can be read in several ways. Write {'; or '.join(listed[:6])}.")
-    digits = Digits()
-    stored = stacked(values_of(path, chosen[0], digits))
+    digits, losses = Digits(), Losses()
+    lines = losses.watching(line for line in lines_in(path) if line.pattern == chosen[0].pattern)
+    stored = stacked(values_of(lines, chosen[0], digits))
+    if loss := losses.first(expected.width):
+        raise Unclear(
+            f"In {path}, {loss}. So something was lost or garbled, and the later values would not meet their steps. "
+            "Print the outputs again, or delete the lines from there on."
+        )
     is_whole = not chosen[0].has_fractions
     printed = "as whole numbers" if is_whole else f"with up to {digits.significant} digits"
     return Numbers({"text": stored}, f"{chosen[0].words}, {printed}", digits.steps, is_whole)

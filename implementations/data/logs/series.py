@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -82,7 +82,7 @@ class Series:
 
 
 def series_in(path: Path) -> list[Series]:
-    """Every list without its leading counters; each column of such a list; and all the lists of a line together."""
+    """Every list without the counters at its ends; each column of such a list; and all the lists of a line together."""
     patterns: dict[tuple[str, ...], _Pattern] = {}
     for line in lines_in(path):
         if line.pattern in patterns or len(patterns) < _MOST_PATTERNS:
@@ -109,10 +109,16 @@ def _of_list(pattern: tuple[str, ...], seen: _Pattern, place: int) -> Iterator[S
     skipped = next((k for k, column in enumerate(columns) if not column.is_counter), len(columns))
     if skipped == len(columns):
         return
+    stop = None
+    # Classes in sorted order never fall either, so a last column is a counter only if it always rises.
+    while is_even and len(columns) == count // seen.lines and columns[-1].is_counter and 0 not in columns[-1].gaps:
+        count, columns = count - seen.lines, columns[:-1]
+        stop = len(columns)
     count -= sum(column.count for column in columns[:skipped])
     has_fractions = any(column.has_fractions for column in columns[skipped:])
     words = f"the numbers{after}" if not skipped else f"the numbers{after} from column {skipped + 1} on"
-    parts = ((place, slice(skipped, None)),)
+    words += f" up to column {stop}" if stop else ""
+    parts = ((place, slice(skipped, stop)),)
     yield Series(word or "all", words, pattern, parts, count, count // seen.lines * is_even, has_fractions)
     for k in range(skipped, len(columns)) if is_even and len(columns) > skipped + 1 else ():
         parts = ((place, slice(k, k + 1)),)
@@ -139,12 +145,11 @@ class Digits:
         return np.asarray(np.fmax(np.nan_to_num(relative, posinf=0), 10.0 ** -max(self.decimals, -300)))
 
 
-def values_of(path: Path, series: Series, digits: Digits) -> Iterator[Array]:
-    """In blocks. `digits` learns how they were printed."""
+def values_of(lines: Iterable[Line], series: Series, digits: Digits) -> Iterator[Array]:
+    """In blocks, from the lines that have its pattern. `digits` learns how they were printed."""
     block: list[str] = []
-    for line in lines_in(path):
-        if line.pattern == series.pattern:
-            block += [token for place, columns in series.parts for token in line.lists[place][columns]]
+    for line in lines:
+        block += [token for place, columns in series.parts for token in line.lists[place][columns]]
         if len(block) >= _BLOCK:
             yield _parsed(block, digits)
             block = []

@@ -130,7 +130,7 @@ class Task:
         """What the labels were taken for, as it follows "read as"."""
         if self.kind == "number":
             return "a target for each value"
-        unit = "example" if self.output.time is None else "step"
+        unit = "example" if self.output.time is None or self.output.shape[self.output.time] == 1 else "step"
         if self.one_hot:
             return f"a row of {self.output.shape[self.axis]:,} classes for each {unit}, whose largest is the class"
         if self.yes is None:

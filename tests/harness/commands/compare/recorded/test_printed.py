@@ -39,6 +39,9 @@ FILES = {
         f"\x1b[32m2024-05-01 12:00:{n // 10:02}.{n % 10}00 -> step {n}: y={y:.5f} took 12 us\x1b[0m"
         for n, y in enumerate(Y)
     ),
+    "time last.csv": text(f"{y:.5f},{1000 + 62 * n + n % 3}" for n, y in enumerate(Y)),
+    "pasted.txt": text(f"{y:.5f}".replace("-", "−") for y in Y),
+    "blocks again.log": text(f"y[{n % 64}] = {y:.5f}" for n, y in enumerate(Y)),
     "powershell.log": text((f"y {y:.5f}" for y in Y), "utf-16"),
     "truncated.log": text(f"{np.trunc(y * 1e4) / 1e4:.4f}" for y in Y),
 }
@@ -94,6 +97,24 @@ def test_a_log_with_several_readings_is_a_question_that_names_the_answers(lines,
     result = compare(MODEL, "outputs:two.log", data=X[None])
     assert result.verdict == "inconclusive" and f"outputs:two.log:{choice} for" in result.open_questions[0]
     assert compare(MODEL, f"outputs:two.log:{choice}", data=X[None]).equivalent
+
+
+@pytest.mark.parametrize(
+    ("form", "damaged", "said"),
+    [
+        ("y[{n}] = {y:.5f}", None, "line 41 has the index 41, after 39"),
+        ("y[{n}] = {y:.5f}", "y[40] = ovf", "line 42 has the index 41, after 39"),
+        ("step {n}: {y:.5f}", "stp 40: 0.1", "line 42 has the index 41, after 39"),
+        ("{n},{y:.5f}", "40,", "numbers in line 41 is 1, and in most others 2"),
+        ("{y:.5f}", "0.1 0.2", "numbers in line 41 is 2, and in most others 1"),
+    ],
+)
+def test_a_lost_or_garbled_line_does_not_blame_the_port(form, damaged, said):
+    lines = [form.format(n=n, y=y) for n, y in enumerate(Y)]
+    lines[40:41] = [damaged] if damaged else []
+    text(lines)(Path("a.log"))
+    result = compare(MODEL, "outputs:a.log", data=X[None])
+    assert result.verdict == "inconclusive" and said in result.open_questions[0]
 
 
 def test_a_dump_of_whole_numbers_needs_its_type_unless_its_size_tells():
