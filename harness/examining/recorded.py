@@ -126,8 +126,10 @@ def _described(recorded: Recorded, run: _Run, causes: list[Cause], findings: Fin
             " and ".join(f"{s.cause.id} ({s.cause.summary})" for s in fit)
             for fit in (findings.suspects, *findings.rivals)
         ]
-        assert findings.deciding is not None
-        text = f"these fit equally well: {'; or '.join(each)}. {recorded.save_deciding(findings.deciding)}".strip()
+        advice = "No input tells them apart. Mend what they have in common, and compare again."
+        if findings.deciding is not None:
+            advice = recorded.save_deciding(findings.deciding)
+        text = f"these fit equally well: {'; or '.join(each)}. {advice}".strip()
     elif findings.was_cut_short:
         text = f"{output(name)} differs by up to {largest:.2g}, and the model is too large to try every known cause"
     unexplained = Unexplained(text=text, tensor=str(name), step=step, rows=[row], largest=largest)

@@ -210,19 +210,22 @@ def _unlike(bench: Bench, explanations: list[Departures]) -> list[Departures]:
         named.setdefault(frozenset((each.cause, each.layer, each.direction) for each in departures), departures)
     if len(named) < 2:
         return list(named.values())
+    # A fault that they share may hide how they differ, as a state that is always lost hides what is done with it.
+    shared = set.intersection(*map(set, named.values()))
     kept: dict[Departures, list[Array]] = {}
     for departures in named.values():
-        outputs = [values for _, values in itertools.islice(_on_drawn(bench, departures), 2)]
+        own = tuple(each for each in departures if each not in shared)
+        outputs = [values for _, values in itertools.islice(_on_drawn(bench, own), 2)]
         if not any(all(map(_are_alike, outputs, other)) for other in kept.values()):
             kept[departures] = outputs
     return list(kept)
 
 
-def _deciding(bench: Bench, fitting: list[Departures]) -> Array:
-    """Of the drawn inputs, the first on which the most suspects differ from each other."""
+def _deciding(bench: Bench, fitting: list[Departures]) -> Array | None:
+    """Of the drawn inputs, the first on which the most suspects differ from each other. Nothing if none differ."""
     inputs: list[Array] = []
     counts = []
     for results in zip(*(_on_drawn(bench, departures) for departures in fitting)):
         inputs.append(results[0][0])
         counts.append(sum(not _are_alike(a, b) for (_, a), (_, b) in itertools.combinations(results, 2)))
-    return inputs[int(np.argmax(counts))]
+    return inputs[int(np.argmax(counts))] if any(counts) else None

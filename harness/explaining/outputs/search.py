@@ -219,10 +219,13 @@ class Search:
         if not to_fit:
             return []
         steps = self._bench.problem.steps if _needs_all_steps(suspects[1]) else _FITTING_STEPS
-        fitted = refined(self._bench, to_fit, self._window(given, steps, 2 * _VALUES))
+        fitting_on = self._window(given, steps, 2 * _VALUES)
+        fitted = refined(self._bench, to_fit, fitting_on)
         values = self._bench.values([given, *fitted], window)
         scores = window.scores(values)
         self._remember([given, *fitted], values, scores)
+        if not (window.is_exact or given):  # the steps that it cuts off may matter more than the fault does
+            scores = fitting_on.scores(self._bench.values([given, *fitted], fitting_on))
         # Numbers that fit a few steps may not be exact enough for many.
         enough = scores[0] / 2 if window.is_exact else scores[0] - _CLEARLY_BETTER
         near = [fitted[place] for place in np.argsort(scores[1:])[:_SHORTLIST] if scores[1 + place] < enough]

@@ -197,3 +197,24 @@ def test_causes_that_fit_alike_are_listed_with_an_input_that_decides():
     assert "bias-handling" in text and "input-scale" in text and "device-deciding.npy" in text
     deciding = np.load("device-deciding.npy")[0]
     assert list(causes(against(port(model, 2 * deciding), model, deciding))) == ["input-scale"]
+
+
+def test_causes_that_a_shared_fault_makes_alike_are_both_listed():
+    """From a state of zeros, it does not matter whether the reset gate comes before the matrix or skips the bias."""
+    torch.manual_seed(0)
+    gru, x = nn.GRU(3, 4, batch_first=True), signal(40, 3)
+
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gru = gru
+
+        def forward(self, x):
+            return self.gru(x)[0]
+
+    sums = x @ gru.weight_ih_l0.detach().numpy().T + (gru.bias_ih_l0 + gru.bias_hh_l0).detach().numpy()
+    _, update, candidate = np.split(sums, 3, axis=1)
+    result = against((1 - sigmoid(update)) * np.tanh(candidate), Model(), x)
+    text = result.sections[0].unexplained.text
+    assert causes(result) == {"state-reset": 1}
+    assert "gru-reset-placement" in text and "gru-candidate-bias" in text and "No input tells them apart" in text
