@@ -9,7 +9,7 @@ import numpy as np
 
 from ...cases.case import GIVEN, Case
 from ...cases.dtypes import Array
-from ...cases.errors import Unavailable, UsageError
+from ...cases.errors import Unavailable
 from ...cases.models.inputs import BATCH, STEPS
 from ...cases.models.problem import ModelProblem
 from ...cases.problem import Outputs
@@ -116,7 +116,7 @@ class PrintedOutputs:
             state, outputs = None if state is None else state_in(outputs), without_state(outputs)
             skipped = {name: len(a) * (batch.start - piece.start) // piece.problem.steps for name, a in outputs.items()}
             if before and piece.carried is None:
-                _check_it_continues(before, outputs, skipped, batch.start)
+                _check_it_continues(before, outputs, skipped, batch.start, batch.start - piece.start)
             printed = self._printed(outputs, skipped, offsets, done, batch, order)
             if all(np.ma.getmaskarray(array).all() for array in printed.outputs.values()):
                 return
@@ -185,24 +185,11 @@ class PrintedOutputs:
 
 
 def _batches_of(binding: Binding) -> Iterator[_Batch]:
-    sample, rows = binding.sample, binding.rows
-    assert sample and rows
+    rows = binding.rows
+    assert rows
     cases = [case for case in binding.trial.leading if case.regime == GIVEN]
-    if not any(sample.starts):
-        for case, stop in zip(cases, [*(case.seed for case in cases[1:]), rows.count]):
-            yield _Batch(case, stop - case.seed, case.seed, 0)
-        return
-    if rows.count != len(sample.starts):
-        raise UsageError(f"{sample.data.name} holds several long recordings in one array. Give a file for each.")
-    example = -1
-    for run in rows.runs:
-        for row in range(run.start, run.start + run.count):
-            example += not sample.starts[row]
-            sizes = {
-                "steps": run.steps // binding.trial.recipe.frame,
-                "batch": binding.trial.space.pins.get("batch", 1),
-            }
-            yield _Batch(replace(cases[0], seed=row, **sizes), 1, example, sample.starts[row])
+    for case, stop in zip(cases, [*(case.seed for case in cases[1:]), rows.count]):
+        yield _Batch(case, stop - case.seed, *rows.origin_of(case.seed))
 
 
 def _run(trial: ModelTrial, problem: ModelProblem, carried: Mapping[str, Array] | None, start: int = 0) -> Outputs:
@@ -223,12 +210,12 @@ def _with_lead(piece: Piece, before: Piece, lead: int) -> Piece:
     return replace(piece, problem=problem, start=piece.start - earlier.steps)
 
 
-def _check_it_continues(before: Piece, outputs: Outputs, skipped: dict[str, int], start: int) -> None:
+def _check_it_continues(before: Piece, outputs: Outputs, skipped: dict[str, int], start: int, lead: int) -> None:
     """The model must have forgotten its first state by the end of the steps that run twice."""
     for name, count in skipped.items():
         again, first = outputs[name][count - count // 4 : count], before.own_outputs[name][-(count // 4) :]
         if not count // 4 or not np.allclose(again, first, 0, SEARCH_MARGIN / 10 * np.abs(first).max()):
             raise Forgotten(
                 f"Only the first {start:,} steps were compared. The model does not take its state as an input, and "
-                f"still remembers it after {_WARM_UP:,} steps. Export it with its state, or give a shorter recording."
+                f"still remembers it after {lead:,} steps. Export it with its state, or give a shorter recording."
             )

@@ -34,7 +34,7 @@ class Findings:
     rivals: list[list[Suspect]] = field(default_factory=list)  # that fit as well, and are not the same in effect
     deciding: Array | None = None  # a main input on which those differ
     if_allowed: list[Suspect] = field(default_factory=list)  # what nothing has shown, and the user may know to be so
-    ran_out_of_time: bool = False
+    was_cut_short: bool = False  # the model is too large for every suspect to be tried
 
 
 def granting(trial: ModelTrial, suspects: Sequence[Suspect]) -> ModelTrial:
@@ -69,18 +69,19 @@ def explain_recorded(trial: ModelTrial, side: int, failed: Sequence[tuple[Piece,
     )
     if bench.wanted:
         bench.find_sites()
-    search = Search(bench)
-    fitting = [
-        departures
-        for departures in _unlike(bench, search.explanations())[:_MOST_CONFIRMED]
-        if _fits(granting(trial, suspects_for(bench, departures)), pieces)
-    ]
+    fitting: list[Departures] = []
+    for found in Search(bench).explanations():
+        for departures in _unlike(bench, found)[:_MOST_CONFIRMED]:
+            if _fits(granting(trial, suspects_for(bench, departures)), pieces):
+                fitting.append(departures)
+        if fitting:
+            break
     if declared and not fitting:
         return Findings(declared[:1])
     if not fitting:
         can_approximate = (bench.sites.layers and not bench.sites.only_weights) or bench.sites.has_activations
         if_allowed = [*narrow, *([fine_approximation(trial, side)] if can_approximate else [])]
-        return Findings(if_allowed=if_allowed, ran_out_of_time=search.ran_out_of_time)
+        return Findings(if_allowed=if_allowed, was_cut_short=bench.is_spent)
     first, *rivals = [suspects_for(bench, departures) for departures in fitting]
     return Findings(first, rivals, _deciding(bench, fitting) if rivals else None)
 
@@ -209,19 +210,22 @@ def _unlike(bench: Bench, explanations: list[Departures]) -> list[Departures]:
         named.setdefault(frozenset((each.cause, each.layer, each.direction) for each in departures), departures)
     if len(named) < 2:
         return list(named.values())
+    # A fault that they share may hide how they differ, as a state that is always lost hides what is done with it.
+    shared = set.intersection(*map(set, named.values()))
     kept: dict[Departures, list[Array]] = {}
     for departures in named.values():
-        outputs = [values for _, values in itertools.islice(_on_drawn(bench, departures), 2)]
+        own = tuple(each for each in departures if each not in shared)
+        outputs = [values for _, values in itertools.islice(_on_drawn(bench, own), 2)]
         if not any(all(map(_are_alike, outputs, other)) for other in kept.values()):
             kept[departures] = outputs
     return list(kept)
 
 
-def _deciding(bench: Bench, fitting: list[Departures]) -> Array:
-    """Of the drawn inputs, the first on which the most suspects differ from each other."""
+def _deciding(bench: Bench, fitting: list[Departures]) -> Array | None:
+    """Of the drawn inputs, the first on which the most suspects differ from each other. Nothing if none differ."""
     inputs: list[Array] = []
     counts = []
     for results in zip(*(_on_drawn(bench, departures) for departures in fitting)):
         inputs.append(results[0][0])
         counts.append(sum(not _are_alike(a, b) for (_, a), (_, b) in itertools.combinations(results, 2)))
-    return inputs[int(np.argmax(counts))]
+    return inputs[int(np.argmax(counts))] if any(counts) else None

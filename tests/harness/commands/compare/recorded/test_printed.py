@@ -6,9 +6,10 @@ import numpy as np
 import onnx
 import pytest
 import soundfile
+import torch
 from firmware import Amp, causes, export, export_one_step, log, port, signal
 
-from rnnparity import UsageError, compare
+from rnnparity import UsageError, compare, impact
 from rnnparity.harness.binding import frames
 from rnnparity.reports.html.page import to_html
 
@@ -38,6 +39,9 @@ FILES = {
         f"\x1b[32m2024-05-01 12:00:{n // 10:02}.{n % 10}00 -> step {n}: y={y:.5f} took 12 us\x1b[0m"
         for n, y in enumerate(Y)
     ),
+    "time last.csv": text(f"{y:.5f},{1000 + 62 * n + n % 3}" for n, y in enumerate(Y)),
+    "pasted.txt": text(f"{y:.5f}".replace("-", "−") for y in Y),
+    "blocks again.log": text(f"y[{n % 64}] = {y:.5f}" for n, y in enumerate(Y)),
     "powershell.log": text((f"y {y:.5f}" for y in Y), "utf-16"),
     "truncated.log": text(f"{np.trunc(y * 1e4) / 1e4:.4f}" for y in Y),
 }
@@ -93,6 +97,24 @@ def test_a_log_with_several_readings_is_a_question_that_names_the_answers(lines,
     result = compare(MODEL, "outputs:two.log", data=X[None])
     assert result.verdict == "inconclusive" and f"outputs:two.log:{choice} for" in result.open_questions[0]
     assert compare(MODEL, f"outputs:two.log:{choice}", data=X[None]).equivalent
+
+
+@pytest.mark.parametrize(
+    ("form", "damaged", "said"),
+    [
+        ("y[{n}] = {y:.5f}", None, "line 41 has the index 41, after 39"),
+        ("y[{n}] = {y:.5f}", "y[40] = ovf", "line 42 has the index 41, after 39"),
+        ("step {n}: {y:.5f}", "stp 40: 0.1", "line 42 has the index 41, after 39"),
+        ("{n},{y:.5f}", "40,", "numbers in line 41 is 1, and in most others 2"),
+        ("{y:.5f}", "0.1 0.2", "numbers in line 41 is 2, and in most others 1"),
+    ],
+)
+def test_a_lost_or_garbled_line_does_not_blame_the_port(form, damaged, said):
+    lines = [form.format(n=n, y=y) for n, y in enumerate(Y)]
+    lines[40:41] = [damaged] if damaged else []
+    text(lines)(Path("a.log"))
+    result = compare(MODEL, "outputs:a.log", data=X[None])
+    assert result.verdict == "inconclusive" and said in result.open_questions[0]
 
 
 def test_a_dump_of_whole_numbers_needs_its_type_unless_its_size_tells():
@@ -152,6 +174,33 @@ def overlapping(sound, hop, frame):
     return np.stack([padded[start : start + frame] for start in range(0, len(sound) - hop + 1, hop)])
 
 
+def streaming(amp, form):
+    def optional(frame, state=None):
+        y, state = amp.lstm(frame[:, None], state)
+        return amp.head(y[:, 0]), state
+
+    class Module(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.amp, self.state = amp, None
+
+    class Optional(Module):
+        def forward(self, frame, state=None):
+            return optional(frame, state)
+
+    class TwoOptional(Module):
+        def forward(self, x, h=None, c=None):
+            y, (h, c) = optional(x, None if h is None else (h, c))
+            return y, h, c
+
+    class Hidden(Module):
+        def forward(self, frame):
+            y, self.state = optional(frame, self.state)
+            return y
+
+    return {"optional": Optional, "two optional": TwoOptional, "hidden": Hidden}[form]().eval()
+
+
 class TestOneFrameAtATime:
     MODEL, SOUND = Amp(6, 2), signal(1000)[:, 0]
     FRAMES = overlapping(SOUND, 4, 6)
@@ -184,6 +233,60 @@ class TestOneFrameAtATime:
         result = compare(model, onnx.load("step.onnx"), data="in.wav", hop=4, cases=20)
         assert result.equivalent and any(row.check == "outputs on your data" for row in result.sections[0].ledger)
 
+    @pytest.mark.parametrize("form", ["optional", "two optional", "hidden"])
+    def test_code_keeps_its_state_from_frame_to_frame(self, model, form):
+        code, options = streaming(self.MODEL, form), {"data": "in.wav", "hop": 4, "frame": 6}
+        assert compare(code, log(port(self.MODEL, self.FRAMES)), **options).equivalent
+        forgetful = log(port(self.MODEL, self.FRAMES, block=1))
+        assert causes(compare(code, forgetful, **options)) == {"state-reset": 1}
+        assert compare(code, streaming(self.MODEL, form), cases=10, **options).equivalent
+
+    def test_an_optional_state_beside_an_export(self, model):
+        code, options = streaming(self.MODEL, "two optional"), {"data": "in.wav", "hop": 4, "frame": 6, "cases": 10}
+        assert compare(code, model, **options).equivalent
+        assert compare(model, code, **options).equivalent
+
+    def test_a_default_state_that_is_not_zeros_has_to_be_given(self, model):
+        def step(frame, state=None):
+            state = np.tanh(frame + (1 if state is None else state))
+            return 2 * state, state
+
+        with pytest.raises(UsageError, match="Give the first state in --data"):
+            compare(step, log(Y[:, None]), data="in.wav", hop=4, frame=6)
+
+    @pytest.mark.parametrize(("layout", "steps"), [(None, 20), ("time-major", 20), (None, 120)])
+    def test_several_sequences_of_frames(self, model, layout, steps):
+        x = self.FRAMES[:240].reshape(-1, steps, 6)[:3]
+        side = log(np.concatenate([port(self.MODEL, row) for row in x]))
+        for options in ({}, {"hop": 1}):
+            assert compare(model, side, data=x.swapaxes(0, 1) if layout else x, layout=layout, **options).equivalent
+
+    def test_impact_follows_a_state_through_the_pieces_and_does_not_score_it(self, model):
+        def counting(most):
+            def step(frame, state):
+                return frame * (1 + (state > most)), state + 1 + 0 * frame[:, :1]
+
+            return step
+
+        data = {"frame": self.SOUND, "state": np.zeros((1, 1), np.float32)}
+        cost = impact(counting(np.inf), counting(150), data=data, hop=4, frame=6, min_snr=20)
+        (limit,) = cost.limits
+        assert not cost and (limit.output, [each.example for each in limit.worst]) == ("output.0", [2, 1])
+
+    def test_many_short_sequences_are_not_cut(self, model):
+        x = np.stack([self.FRAMES[start : start + 100] for start in range(5)])
+        assert impact(model, onnx.load("step.onnx"), data=x, min_snr=60).examples == 5
+
+    def test_a_state_that_would_broadcast_has_the_batch_of_the_frame(self):
+        class Step(torch.nn.Module):
+            def forward(self, x, h):
+                return torch.tanh(x + h).sum(1, keepdim=True), torch.tanh(x + h)
+
+        names = {"input_names": ["x", "h"], "dynamic_axes": {"x": {0: "batch"}, "h": {0: "batch"}}}
+        torch.onnx.export(Step(), (torch.zeros(1, 6), torch.zeros(1, 6)), "free.onnx", dynamo=False, **names)
+        result = compare(onnx.load("free.onnx"), onnx.load("free.onnx"), data=self.FRAMES[None, :20], cases=10)
+        assert result.equivalent and {link.shape[0] for link in result.binding} == {"batch"}
+
     def test_a_hop_that_leaves_samples_out_is_refused(self, model):
         with pytest.raises(UsageError, match="--hop 7 is more than the 6 samples"):
             compare(model, log(Y[:, None]), data="in.wav", hop=7)
@@ -199,3 +302,7 @@ def test_a_long_sound_runs_in_pieces_that_each_begin_with_the_end_of_the_one_bef
     assert (result.verdict, result.cases_run) == ("equivalent", 3)
     y[1000] += 0.01
     assert compare(MODEL, log(y), data="in.wav").sections[0].beginning.step == 1000
+
+
+def test_a_file_is_not_said_to_have_run_anywhere():
+    assert "ran on" not in str(compare(MODEL, log(Y[:, None]), data=X[None]))
