@@ -12,6 +12,8 @@ THRESHOLD = 8.0
 CLOSE_CALL = 4 * THRESHOLD
 # Two noisy runs are enough to tell a gap of this size from rounding.
 CLEAR_GAP = 30 * THRESHOLD
+# Two twins also settle a gap below this. Six more that never moved would only halve the root mean square.
+SETTLED_BY_TWO = THRESHOLD / 2
 # The noisy runs, or shaken twins, that an envelope usually comes from.
 RUNS = 8
 # An envelope of this many times √u, as a share of the output, means that rounding decides it. It is 0.001 in float32.
@@ -31,6 +33,20 @@ FEWEST_AGREEING = 5
 LEAST_AGREEING_SHARE = 0.5
 # A cause is named only if this many fresh cases agree once it is accounted for.
 FEWEST_CONFIRMING = 5
+
+# How much runs
+
+# Without --cases, the generated cases of one trial may cost this many multiplications. One core does them in about a
+# second, and twins, gradients and float64 take several times that. Models of up to 3 million weights get all cases.
+MOST_WORK = 5e10
+# Each call of a whole model also copies or reads all its weights, which costs as much as this many steps of one row.
+WORK_OF_A_CALL = 20
+# A case of a cell draws its weights, sends them, and has their gradients judged. That costs this many steps of one row.
+WORK_OF_A_CELL = 500
+# The search for a call ends after so many rejected guesses: the most for a small model, the fewest for a large one.
+FEWEST_GUESSES, MOST_GUESSES = 500, 10_000
+# Between the two, the number of guesses times the number of weights stays below this.
+MOST_WORK_OF_GUESSING = 3e8
 
 # Cells
 

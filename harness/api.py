@@ -13,9 +13,9 @@ from ..reports.terminal import Line, comparison_lines, plain
 from ..reports.training import Training, training_lines
 from . import pytest_plugin
 from .commands.compare.run import run_comparison
-from .settings import Settings
+from .settings import CHECK_CASES, Settings, case_options
 
-_CHECK_CASES = _RECORDED_CASES = 30
+_RECORDED_CASES = 30
 
 
 def compare(
@@ -31,6 +31,8 @@ def compare(
     allow: Iterable[str] = (),
     strict: bool = False,
     timeout: float | None = None,
+    only_data: bool = False,
+    budget: float | None = None,
     corpus: str | os.PathLike[str] | None = None,
     case: str | None = None,
     inputs: str | os.PathLike[str] | None = None,
@@ -58,7 +60,9 @@ def compare(
     given |= {"scope": scope, "data": data, "bind": bind, "state": state, "trust": trust}
     given |= {"form": form, "padding": padding, "python": python, "weights": weights, "hop": hop, "frame": frame}
     given |= {name: Path(path) for name, path in (("corpus", corpus), ("inputs", inputs)) if path is not None}
+    given |= {"only_data": only_data, "budget": budget}
     given = {**pytest_plugin.defaults, **{name: value for name, value in given.items() if value is not None}}
+    given |= case_options(given.get("cases"))
     settings = Settings(cell, dtype, layout=layout, strict=strict, timeout=timeout, case=case, **given)
     a, b = (os.fspath(side) if isinstance(side, os.PathLike) else side for side in (a, b))
     return run_comparison(a, b, settings)
@@ -131,8 +135,9 @@ def check(
 
     given: dict[str, Any] = {"cases": cases, "seed": seed, "pins": pin, "allow": allow}
     given |= {"bind": bind, "state": state, "step": step}
-    defaults = {"cases": _CHECK_CASES, **pytest_plugin.defaults, "corpus": None}
+    defaults = {**pytest_plugin.defaults, "corpus": None}
     given = {**defaults, **{name: value for name, value in given.items() if value is not None}}
+    given |= case_options(given.get("cases"), CHECK_CASES)
     settings = Settings(layout=layout, data=data, trust=trust, timeout=timeout, case=case, **given)
     return run_check(os.fspath(model) if isinstance(model, os.PathLike) else model, settings)
 

@@ -1,9 +1,10 @@
 """The settings of a comparison, checked once for the command line, the API and the config file."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
 from ..cases.case import CELLS
 from ..cases.dtypes import DTYPES
@@ -13,8 +14,14 @@ from ..implementations.conventions.catalogue import CAUSES
 from ..implementations.data.reading import arguments_of, is_batches, open_data, taken_apart
 
 DEFAULT_CASES = 100
+CHECK_CASES = 30  # for each property
 MAX_CASES = 1_000_000
 MAX_FRAME = 1_000_000
+
+
+def case_options(cases: int | None, usual: int = DEFAULT_CASES) -> dict[str, Any]:
+    """For `Settings`. A number that the user has given holds, whatever it costs."""
+    return {"cases": usual if cases is None else cases, "spends_by_cost": cases is None}
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,10 @@ class Settings:
     form: str | None = None  # a user's code: the framework whose order of gates it means to have
     padding: str | None = None  # the side of each sequence that its padding is on, where only its length is given
     python: tuple[str, ...] = ()  # a=INTERPRETER or b=INTERPRETER
+    spends_by_cost: bool = False  # the user did not choose `cases`, so a heavy model may get fewer
+    only_data: bool = False  # no generated case runs, except in the controls
+    budget: float | None = None  # seconds, after which the run ends with what it knows
+    on_first_look: Callable[[float], None] | None = None  # is told the gap on the user's example, if that is small
     workers: int = 1  # for each adapter that is slow
     hides_gpu: bool = False  # from all code that is not named with `cuda:`
     interpreter: str = ""  # of the one side that these settings are for
@@ -89,8 +100,9 @@ class Settings:
                 raise UsageError(f"{name}={value!r} is out of range: use a number of samples from 1 to {MAX_FRAME:,}.")
         if self.data is None and (self.hop or self.frame):
             raise UsageError("--hop and --frame cut a recording into frames. Give one with --data FILE.")
-        if self.timeout is not None and not (math.isfinite(self.timeout) and 0 < self.timeout <= 86_400):
-            raise UsageError(f"timeout={self.timeout} is out of range: use a number of seconds up to 86,400.")
+        for name in ("timeout", "budget"):
+            if (value := getattr(self, name)) is not None and not (isinstance(value, Real) and 0 < value <= 86_400):
+                raise UsageError(f"{name}={value!r} is out of range: use a number of seconds up to 86,400.")
 
     @property
     def data_files(self) -> list[Path]:

@@ -21,6 +21,7 @@ from ..running.models.trial import ModelTrial
 from ..settings import Settings
 from .abilities import with_every_id, with_gradients_and_float64, with_scales
 from .arrangement import Arrangement
+from .cost import with_cost
 from .data import Sample
 from .example import Given
 from .far import with_far_cases
@@ -74,7 +75,7 @@ def bind(sides: Sequence[Side], settings: Settings, entry_points: tuple[str, ...
     if isinstance(binding, Obstacle):
         return binding
     binding = _with_inputs_in_the_right_order(binding, settings)
-    trial = binding.trial
+    trial = with_cost(binding.trial)
     if len(sides) == 2:
         trial = with_every_id(with_gradients_and_float64(trial))
         trial = replace(with_far_cases(trial), guesses=guesses_of(binding.arrangement))

@@ -20,6 +20,7 @@ from ...implementations.programs.trees import Path
 from ..opening.side import Side
 from .arguments import Specs, fillings
 from .probe import GIVE_DATA, Obstacle, Probe
+from .rejections import Rejections
 from .shapes import BAKED, LIKELY, Sizes, cuts, fillings_of, guesses
 from .slots import Slot, pair_inputs, with_data
 from .told import Told
@@ -58,7 +59,7 @@ class Given:
 def find_example(sides: Sequence[Side], given: Given) -> Example | Obstacle:
     """Of those that A accepts, the first that code on the other side accepts too, if there is one."""
     first: Example | None = None
-    rejected: list[tuple[Probe, dict[str, Array]]] = []
+    rejected = Rejections(sides[0].description)
     for count, example in enumerate(_accepted(sides, given, rejected)):
         first = first or example
         if len(sides) == 1 or sides[1].description.has_signature:
@@ -69,13 +70,12 @@ def find_example(sides: Sequence[Side], given: Given) -> Example | Obstacle:
             break
     if first:
         return first
-    if not rejected:
+    if rejected.first is None:
         return Obstacle(f"Nothing says what the inputs of {sides[0].label} look like. {GIVE_DATA}")
-    probe, values = rejected[0]
+    probe, values = rejected.first
     if given.arrays:
         raise UsageError(f"{probe.complaint(values)} {_declared(sides)}Check the arrays in --data.")
-    others = f" It rejected {len(rejected) - 1:,} other examples too." if rejected[1:] else ""
-    return Obstacle(f"{probe.complaint(values)}{others} {GIVE_DATA}")
+    return Obstacle(f"{rejected.in_words()} {GIVE_DATA}")
 
 
 def _declared(sides: Sequence[Side]) -> str:
@@ -86,21 +86,26 @@ def _declared(sides: Sequence[Side]) -> str:
     return ""
 
 
-def _accepted(sides: Sequence[Side], given: Given, rejected: list[tuple[Probe, Outputs]]) -> Iterator[Example]:
+def _accepted(sides: Sequence[Side], given: Given, rejected: Rejections) -> Iterator[Example]:
     descriptions = [side.description for side in sides]
     pairings = list(itertools.islice(_pairings(descriptions, given), _MOST_FILLINGS))
     # Every way to fill the arguments meets the likely sizes before any meets the others.
     for sizes in (LIKELY[:1], LIKELY[1:], BAKED if descriptions[0].exported else ()):
+        if sizes == BAKED and not rejected.may_be_for_sizes:
+            return
         for slots, unused in pairings if sizes != BAKED else pairings[:1]:
             own = [slot for slot in slots if slot.specs[0]]
             for values, batch in _candidates(own, descriptions, sizes):
                 probe = probe_of(sides, 0, slots, values, given)
-                outputs = probe.outputs(values)
+                reply = probe.reply(values)
+                outputs = reply.outputs
                 # A reshape to a baked length also runs at other lengths, and then returns another number of rows.
                 if outputs and (sizes != BAKED or any(batch in array.shape for array in outputs.values())):
                     yield Example(slots, values, probe, outputs, unused)
                 elif not outputs:
-                    rejected.append((probe, {} if rejected else values))
+                    rejected.add(probe, values, reply.failure)
+                if rejected.are_enough:
+                    return
             if all(slot.data is not None for slot in own) and sizes != LIKELY[:1]:
                 return
 

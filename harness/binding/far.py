@@ -54,8 +54,7 @@ def _case(trial: ModelTrial, axis: str, size: int) -> Case:
 def _most_that_is_cheap(trial: ModelTrial, axis: str) -> float:
     """The cost of two small sizes shows how it grows, which is with their square in attention."""
     smallest = trial.adapted(_case(trial, axis, 1))
-    weights = max(side.description.weight_bytes for side in trial.sides) / 4
-    most = _MOST_PRODUCTS / max(weights * math.prod(trial.recipe.sizes(smallest).values()), 1)
+    most = _MOST_PRODUCTS / max(trial.weight_count * math.prod(trial.recipe.sizes(smallest).values()), 1)
     if axis == STEPS and smallest.steps > 1:
         most *= smallest.steps**2  # the weights act once on a frame of that many samples
     if most < min(_SIZES.get(axis, _SIZES_OF_FURTHER_AXES)):

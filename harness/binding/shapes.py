@@ -16,6 +16,7 @@ LIKELY = tuple((steps, batch) for steps in (5, 16, 64, 512, 4096) for batch in (
 BAKED = tuple((steps, batch) for batch in (3, 1, 2, 4, 5, 6, 8, 10, 16, 32, 64) for steps in range(1, 129))
 _MOST_GUESSES = 150
 _FEW_ROWS = 64
+_MOST_ALIKE = 128  # no model needs more rows than this, and as many steps
 
 
 def declared_shape(slot: Slot) -> Shape | None:
@@ -108,7 +109,7 @@ def fillings_of(shapes: Sequence[Shape], steps: int, batch: int, sides: Sequence
         lambda name, place, free: steps if place == 0 and free > 1 else batch,
         lambda name, place, free: steps,
     )
-    for rule in rules:
+    for rule in rules if steps <= _MOST_ALIKE else rules[:-1]:
         filled = []
         for shape in shapes:
             free = [axis for axis, size in enumerate(shape) if isinstance(size, str)]

@@ -1,7 +1,7 @@
 """What the user has said with `--bind` and `--state`. It beats every name and every experiment."""
 
 import ast
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 from ...cases.errors import UsageError, unknown
@@ -20,11 +20,12 @@ class Told:
     values: dict[str, object] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)  # outputs
     state: list[tuple[str, str]] = field(default_factory=list)  # an output, and the input that it is fed back as
+    on_first_look: Callable[[float], None] | None = None  # who wants to hear of that
 
 
 def read_told(settings: Settings, sides: Sequence[Side]) -> Told:
     """On the right of `--bind`, one of B's names goes before a role of that name."""
-    told, last = Told(state=settings.pairs("state")), sides[-1].description
+    told, last = Told(state=settings.pairs("state"), on_first_look=settings.on_first_look), sides[-1].description
     names_in_b = [spec.name for spec in (*last.inputs, *last.outputs)] if len(sides) == 2 else []
     for name, text in settings.pairs("bind"):
         if text in names_in_b:

@@ -19,7 +19,9 @@ def check(
     ] = "",
     allow: o.Allow = None,
     trust: o.Trust = False,
-    cases: Annotated[int, Option("--cases", metavar="N", help="Cases for each property.")] = 30,
+    cases: Annotated[
+        int | None, Option("--cases", metavar="N", help="Cases for each property: 30, or fewer if they are costly.")
+    ] = None,
     seed: o.Seed = 0,
     pin: o.Pins = None,
     timeout: o.Timeout = None,
@@ -32,12 +34,11 @@ def check(
     from ...reports.check import check_lines
     from ...reports.outputs import ReportFiles
     from ..commands.check.run import run_check
-    from ..settings import Settings
+    from ..settings import CHECK_CASES, Settings, case_options
     from .waiting import wait_for
 
     listed: dict[str, Any] = {"bind": bind, "state": state, "step": step, "allow": allow, "pins": pin}
-    settings = Settings(
-        cases=cases, seed=seed, layout=layout, timeout=timeout, case=case, data=data, trust=trust, **listed
-    )
+    listed |= case_options(cases, CHECK_CASES)
+    settings = Settings(seed=seed, layout=layout, timeout=timeout, case=case, data=data, trust=trust, **listed)
     files = ReportFiles(json, html, junit, inputs=(model, model.rpartition(":")[0], *settings.data_files))
     files.finish(*wait_for(functools.partial(run_check, model, settings), files, check_lines, settings.allow))

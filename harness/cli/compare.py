@@ -14,7 +14,9 @@ def compare(
     b: o.SideB = "reference",
     cell: o.Cell = None,
     dtype: o.Dtype = None,
-    cases: o.Cases = 100,
+    cases: o.CasesByCost = None,
+    only_data: o.OnlyData = False,
+    budget: o.Budget = None,
     seed: o.Seed = 0,
     layout: o.Layout = None,
     form: o.Form = None,
@@ -48,7 +50,7 @@ def compare(
         "layout": layout,
         "pins": pin,
     }
-    chosen |= {"allow": allow, "strict": strict, "timeout": timeout}
+    chosen |= {"allow": allow, "strict": strict, "timeout": timeout, "only_data": only_data, "budget": budget}
     chosen |= {"scope": scope, "data": data, "bind": bind, "state": state, "trust": trust}
     chosen |= {"form": form, "padding": padding, "python": python, "weights": weights, "hop": hop, "frame": frame}
     _run(a, b, (json, html, junit), corpus=corpus, inputs=inputs, assume=assume, **chosen)
@@ -87,12 +89,12 @@ def _run(a: str, b: str, paths: tuple[Path | None, Path | None, Path | None], **
     from ...reports.terminal import comparison_lines
     from ..commands.compare.run import run_comparison
     from ..opening.naming import PRINTED
-    from ..settings import Settings
+    from ..settings import Settings, case_options
     from .waiting import wait_for
 
-    settings = Settings(**chosen)
+    settings = Settings(**chosen | case_options(chosen.get("cases")))
     named = [side.removeprefix(PRINTED) for side in (a, b)]
     sides = [*named, *(side.rpartition(":")[0] for side in named)]
     files = ReportFiles(*paths, inputs=(*sides, settings.inputs, *settings.data_files))
     work = functools.partial(run_comparison, a, b, settings)
-    files.finish(*wait_for(work, files, comparison_lines, settings.allow))
+    files.finish(*wait_for(work, files, comparison_lines, settings.allow, tells_of_the_data=True))

@@ -8,7 +8,7 @@ _GROUPS = {
     "Most often needed": "--data --allow --html --layout --cases",
     "Whole models": "--weights --scope --bind --state --hop --frame --trust",
     "Cells and layers": "--cell --dtype --form --padding --assume --inputs --strict",
-    "Which cases run": "--seed --pin --corpus",
+    "Which cases run": "--only-data --budget --seed --pin --corpus",
     "Where the sides run": "--python --timeout",
     "Results for machines": "--json --junit",
 }

@@ -10,6 +10,13 @@ SideB = Annotated[str, Argument(metavar="B", help="The same; or outputs:FILE, wi
 Cell = Annotated[str | None, Option("--cell", metavar="C", help="lstm, gru, rnn-tanh or rnn-relu.")]
 Dtype = Annotated[str | None, Option("--dtype", metavar="D", help="float32 (default), float64, float16 or bfloat16.")]
 Cases = Annotated[int, Option("--cases", metavar="N", help="Cases for each cell.")]
+CasesByCost = Annotated[
+    int | None, Option("--cases", metavar="N", help="Cases for each cell or model: 100, or fewer if they are costly.")
+]
+OnlyData = Annotated[bool, Option("--only-data", help="Run only --data and the controls, and no generated case.")]
+Budget = Annotated[
+    float | None, Option("--budget", metavar="S", help="Stop after S seconds. A run that is cut short never passes.")
+]
 Seed = Annotated[int, Option("--seed", metavar="S", help="The same seed gives the same result.")]
 Layout = Annotated[
     str | None, Option("--layout", metavar="L", help="batch-major or time-major, for a function or model.")

@@ -1,4 +1,4 @@
-"""A progress bar on a terminal, for a command that has taken two seconds; and nothing in a pipe."""
+"""What a command says on stderr while it works: a bar on a terminal, and a line now and then in a log."""
 
 import contextlib
 import sys
@@ -9,6 +9,7 @@ from datetime import timedelta
 from typing import Any
 
 _DELAY, _TICK = 2.0, 0.25  # seconds
+_LOG_EVERY = 30.0  # seconds
 _drawing = threading.Lock()
 
 
@@ -35,6 +36,15 @@ class _Bar:
                     live.update(self._line(live.console.width), refresh=True)
                 self.finished.wait(_TICK)
 
+    def log(self) -> None:
+        while not self.finished.wait(_LOG_EVERY):
+            doing, done, total = self._state
+            say(f"{self._elapsed} {doing}" + (f", {done / total:.0%}" if total else ""))
+
+    @property
+    def _elapsed(self) -> timedelta:
+        return timedelta(seconds=int(time.monotonic() - self._started))
+
     def _line(self, width: int) -> Any:
         from rich.progress_bar import ProgressBar
         from rich.table import Table
@@ -44,11 +54,10 @@ class _Bar:
 
         doing, done, total = self._state
         share = f"{done / total:4.0%}" if total else ""
-        elapsed = timedelta(seconds=int(time.monotonic() - self._started))
         line = Table.grid(padding=(0, 1))
         text = Text(printable(doing), no_wrap=True)
         text.truncate(max(width - 30, 1), overflow="ellipsis")
-        line.add_row(ProgressBar(total or None, done, width=15), share, str(elapsed), text)
+        line.add_row(ProgressBar(total or None, done, width=15), share, str(self._elapsed), text)
         return line
 
 
@@ -56,16 +65,21 @@ class _Bar:
 def progress_bar(doing: str = "starting") -> Iterator[Callable[[str, int, int], None]]:
     """Yields a function of what is going on, how much is done, and the total (0 if unknown)."""
     bar = _Bar(doing)
-    if not sys.stderr.isatty():
-        yield bar.update
-        return
-    thread = threading.Thread(target=bar.show, daemon=True)
+    thread = threading.Thread(target=bar.show if sys.stderr.isatty() else bar.log, daemon=True)
     thread.start()
     try:
         yield bar.update
     finally:
         bar.finished.set()
         thread.join()
+
+
+def say(line: str) -> None:
+    """On stderr, so that stdout holds only the report. A reader that has left changes no verdict."""
+    from ...reports.words import printable
+
+    with contextlib.suppress(OSError), bar_erased():
+        print(printable(line), file=sys.__stderr__, flush=True)
 
 
 @contextlib.contextmanager

@@ -27,7 +27,8 @@ from ..binding.first_call import sizes_for_all
 from ..binding.probe import Obstacle
 from ..binding.readings import outputs_of
 from ..examining.assurance import why_a_is_noisy
-from ..examining.examination import Progress, cases_of, silent
+from ..examining.examination import Progress, silent
+from ..examining.selection import cases_of
 from ..explaining.models.symptoms import is_causal
 from ..judging.models.judge import is_for_gradients
 from ..opening import recording as stored

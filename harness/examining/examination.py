@@ -1,6 +1,7 @@
 """Each trial in turn: run, judge, explain, shrink, and write down its section."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -9,8 +10,8 @@ import numpy as np
 from msgspec import structs
 from threadpoolctl import threadpool_limits
 
-from ...cases.case import GIVEN, MODEL, Case
-from ...cases.generator import MIN_CASES, edge_cases
+from ...cases.case import GIVEN, Case
+from ...cases.generator import MIN_CASES
 from ...implementations.conventions.behaviour import SATURATION
 from ...implementations.conventions.catalogue import is_allowed
 from ...reports.result import Beginning, Cause, Section
@@ -18,12 +19,13 @@ from ..explaining.causes import with_accepted
 from ..explaining.models.layer_errors import narrow_error
 from ..explaining.models.weights import compare_weights
 from ..explaining.shrink import smallest_failure
+from ..judging.ledger import check_of
 from ..judging.outcome import Outcome
 from ..judging.verdict import with_allowed, with_causes, with_rows
 from ..running.calls import outcomes
 from ..running.cells.controls import resolution_of
 from ..running.cells.trial import CellTrial
-from ..running.models.controls import changed_control, further_cases
+from ..running.models.controls import add_other_examples, changed_control, further_cases
 from ..running.models.trial import ModelTrial
 from ..running.tally import Tally
 from ..running.trial import Diagnosis, Trace, Trial
@@ -31,6 +33,7 @@ from ..settings import Settings
 from . import corpus, notes, showing
 from .assurance import why_chance_decides, with_same_control, with_weights
 from .beginning import beginning_in
+from .selection import cases_of, runs_only_data, with_what_was_left_out
 from .so_far import SoFar
 
 # Told what is going on, how much of the work is done, and how much there is (0 if unknown).
@@ -41,18 +44,6 @@ _ENOUGH = 10  # differing cases
 
 def silent(doing: str, done: int, total: int) -> None:
     pass
-
-
-def cases_of(trial: Trial, settings: Settings, saved: Sequence[Case] = ()) -> Iterator[Case]:
-    """`saved` cases come from a corpus or a baseline, and run first."""
-    if trial.cases:
-        return iter(trial.cases)
-    return itertools.chain(
-        trial.leading,
-        dict.fromkeys(corpus.applicable(saved, trial.space, settings.strict)),
-        edge_cases(trial.space, settings.seed) if settings.strict and trial.space.cell != MODEL else [],
-        trial.generated(max(settings.cases, MIN_CASES), settings.seed),
-    )
 
 
 @dataclass(frozen=True)
@@ -75,6 +66,8 @@ def examine(
     job = _Job(settings, first, progress, so_far or SoFar())
     with threadpool_limits(1), np.errstate(all="ignore"):
         sequels, trials = [one for one in trials if one.is_sequel], [one for one in trials if not one.is_sequel]
+        sequels = [] if settings.only_data else sequels
+        job.so_far.sequels += [trial.name for trial in sequels]
         sections = [_sections(trial.first, job, is_all=False) for trial in trials]
         needed = [k for k, trial in enumerate(trials) if trial.doubt or not _settled(sections[k])]
         for k, section in zip(needed, _sections([trials[k] for k in needed], job)):
@@ -90,21 +83,38 @@ def _settled(sections: list[Section]) -> bool:
 
 
 def _sections(trials: Sequence[Trial], job: _Job, is_all: bool = True) -> list[Section]:
-    tallies, sections = _run(trials, job), []
+    tallies, sections = _run(trials, job, is_first_run=True), []
     for tally in tallies:
-        if isinstance(trial := tally.trial, ModelTrial) and trial.explains and not trial.is_of_one_model:
-            tally.chance = why_chance_decides(trial, tally)
+        _check_a(tally)
     if is_all and any(tally.verdict == "different" for tally in tallies):
         job.so_far.tell_if_different()
     for tally in tallies:
-        sections.append(_conclude(tally, job))
+        sections.append(with_what_was_left_out(_conclude(tally, job), tally.trial, job.settings))
         job.so_far.concluded(sections[-1])
     return sections
 
 
-def _run(trials: Sequence[Trial], job: _Job) -> list[Tally]:
+def _check_a(tally: Tally) -> None:
+    """Run the control `same` once, if the trial has it."""
+    if isinstance(trial := tally.trial, ModelTrial) and trial.can_blame_b and not tally.is_a_checked:
+        tally.chance = why_chance_decides(trial, tally)
+        tally.is_a_checked = True
+
+
+def _tell_at_once(tally: Tally, outcome: Outcome, job: _Job) -> None:
+    """Two whole models are known to differ after the first such case, if A agrees with itself there."""
+    if not (isinstance(tally.trial, ModelTrial) and tally.trial.can_blame_b):
+        return
+    if outcome.case.regime == GIVEN:
+        job.so_far.data_judged(outcome, tally)
+    if outcome.status == "differed" and tally.counts["differed"] == 1:
+        _check_a(tally)
+        job.so_far.tell_if_different()
+
+
+def _run(trials: Sequence[Trial], job: _Job, is_first_run: bool = False) -> list[Tally]:
     """One stream of cases for all trials, so that the reference works on while a worker starts."""
-    tallies = [Tally(trial) for trial in trials]
+    tallies = [Tally(trial, planned=_planned(trial, job)) for trial in trials]
     for tally in tallies:
         job.so_far.running(tally)
     stream = ((tally, case) for tally in tallies for case in _until_enough(tally, job))
@@ -114,9 +124,16 @@ def _run(trials: Sequence[Trial], job: _Job) -> list[Tally]:
         tally, case = next(mirror)
         if not _has_enough(tally):  # how many more were already sent depends on timing
             tally.add(outcome)
+            if is_first_run:
+                _tell_at_once(tally, outcome, job)
         done += _work(case)
         job.progress(_state(tally), done, max(total, done))
     return tallies
+
+
+def _planned(trial: Trial, job: _Job) -> Counter[str]:
+    """Only a budget needs the generated cases to be counted, and there may be a million."""
+    return Counter(map(check_of, cases_of(trial, job.settings, job.saved) if job.settings.budget else trial.leading))
 
 
 def _has_enough(tally: Tally) -> bool:
@@ -138,7 +155,7 @@ def _work(case: Case) -> int:
 
 def _total_work(trial: Trial, job: _Job) -> int:
     first = [_work(case) for case in itertools.islice(cases_of(trial, job.settings, job.saved), 2 * FRESH_CASES)]
-    later = 0 if trial.cases else max(0, job.settings.cases - len(first))
+    later = max(0, job.settings.cases - len(first)) if len(first) == 2 * FRESH_CASES else 0
     return sum(first) + later * sum(first[FRESH_CASES:]) // FRESH_CASES
 
 
@@ -158,14 +175,15 @@ def _explained(tally: Tally, job: _Job) -> tuple[Tally, Diagnosis, list[Cause]]:
     if not trial.explains or not (tally.differing or tally.faulted):
         return tally, Diagnosis(), []
     job.progress(f"{_state(tally)}; looking for the cause", 0, 0)
-    drawn = cases_of(replace(trial, leading=trial.leading[: FRESH_CASES // 10]), settings, job.saved)
+    with_less_data = replace(trial, leading=trial.leading[: FRESH_CASES // 10])
+    drawn = cases_of(with_less_data, replace(settings, only_data=False), job.saved)
     cases = [*itertools.islice(drawn, FRESH_CASES), *(outcome.case for outcome in tally.differing)]
     diagnosis = trial.explain(tally, list(dict.fromkeys(cases)))
     allowed = [cause for cause in diagnosis.fitted if _is_excused(cause, settings) and cause not in diagnosis.shared]
     if not (accepted := allowed + diagnosis.shared):
         return tally, diagnosis, []
     (again,) = _run([diagnosis.accept(trial, accepted)], job)
-    again.chance = tally.chance
+    again.chance, again.is_a_checked = tally.chance, tally.is_a_checked
     left = [cause for cause in diagnosis.causes if not _is_excused(cause, settings)]
     if again.verdict != "equivalent":
         allowed = [cause for cause in allowed if cause in diagnosis.causes]
@@ -180,6 +198,8 @@ def _explained(tally: Tally, job: _Job) -> tuple[Tally, Diagnosis, list[Cause]]:
 
 def _shrunk(tally: Tally, job: _Job, pins: dict[str, object]) -> Outcome:
     job.progress(f"{_state(tally)}; looking for the smallest", 0, 0)
+    if runs_only_data(tally.trial, job.settings):
+        pins = pins | {"regime": GIVEN}
     return smallest_failure(tally, pins)
 
 
@@ -194,6 +214,7 @@ def _conclude(tally: Tally, job: _Job) -> Section:
         return structs.replace(section, resolution=resolution_of(trial, tally.closest))
     if not (isinstance(trial, ModelTrial) and trial.explains and trial.has_controls):
         return section
+    job.progress(f"{trial.name}: the controls", 0, 0)
     weights = None
     if not trial.is_of_one_model:
         section = with_same_control(section, tally.chance)
@@ -205,8 +226,11 @@ def _conclude(tally: Tally, job: _Job) -> Section:
     if section.verdict != "equivalent":
         return section
     weights_match = trial.is_of_one_model or bool(weights and weights.are_equal)
+    if job.settings.only_data:
+        add_other_examples(trial, tally.sight)
     control = changed_control(trial, tally.agreeing, tally.sight, weights_match)
-    if not tally.has_looked_further and (further := further_cases(trial, control, tally.agreeing, job.settings.seed)):
+    may_look_further = not (tally.has_looked_further or job.settings.only_data)
+    if may_look_further and (further := further_cases(trial, control, tally.agreeing, job.settings.seed)):
         _look_further(tally, further, job)
         again = _conclude(tally, job)
         return with_allowed(again, allowed)

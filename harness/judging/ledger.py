@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
-from ...cases.case import GIVEN, MODEL
+from ...cases.case import GIVEN, MODEL, Case
 from ...cases.problem import Gradient
 from ...reports.result import Row
 from .outcome import Outcome
@@ -50,6 +50,10 @@ def question(reason: str, check: str = COVERAGE) -> Row:
     return Row(check=check, status="open", reason=reason)
 
 
+def check_of(case: Case) -> str:
+    return DATA if case.regime == GIVEN else OUTPUTS
+
+
 def rows_of(outcome: Outcome, blames_failures: bool) -> Iterator[Row]:
     """The rows of one case. With `blames_failures`, the sides are A and B, and not two calls of one model."""
     for row in (*_judged(outcome, blames_failures), *outcome.remarks):
@@ -57,7 +61,7 @@ def rows_of(outcome: Outcome, blames_failures: bool) -> Iterator[Row]:
 
 
 def _judged(outcome: Outcome, blames_failures: bool) -> Iterator[Row]:
-    check = DATA if outcome.case.regime == GIVEN else OUTPUTS
+    check = check_of(outcome.case)
     if outcome.status in UNJUDGED:
         yield Row(check=check, status="unjudged", reason=UNJUDGED[outcome.status])
         return

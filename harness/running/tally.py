@@ -13,7 +13,7 @@ from ...cases.problem import Gradient
 from ...cases.thresholds import THRESHOLD
 from ...reports.result import Fault, TensorRow, Verdict
 from ..judging.failure import Failure
-from ..judging.ledger import Ledger, rows_of
+from ..judging.ledger import Ledger, check_of, rows_of
 from ..judging.models.sight import Sight
 from ..judging.outcome import Outcome, Status
 from ..judging.verdict import verdict_of
@@ -31,8 +31,10 @@ class Tally:
     trial: Trial
     ledger: Ledger = field(default_factory=Ledger)
     counts: Counter[str] = field(default_factory=Counter)  # of the cases, by their status
+    planned: Counter[str] = field(default_factory=Counter)  # the cases that are yet to run, by their check
     agreeing: list[Case] = field(default_factory=list)  # the first few hundred, on which the controls run
     has_looked_further: bool = False  # further cases have run, since the first ones were blind
+    is_a_checked: bool = False  # the control `same` has run, on the first case that differed if there is one
     chance: str = ""  # why chance decides the outputs, if the control `same` has failed
     sight: Sight = field(default_factory=Sight)
     differing: list[Outcome] = field(default_factory=list)  # the first, and the smallest few
@@ -53,6 +55,7 @@ class Tally:
 
     def add(self, outcome: Outcome) -> None:
         case = outcome.case
+        self.planned[check_of(case)] -= 1
         self.ledger.add(rows_of(outcome, blames_failures=not self.trial.is_of_one_model))
         if outcome.status == "agreed" and (len(self.agreeing) < _AGREEING_KEPT or self.has_looked_further):
             self.agreeing.append(case)

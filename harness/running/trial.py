@@ -7,6 +7,7 @@ from typing import Any
 from typing_extensions import Self
 
 from ...cases.case import Case
+from ...cases.choosing import affordable
 from ...cases.generator import generate
 from ...cases.space import Space
 from ...reports.result import Cause, Location, Stage
@@ -64,6 +65,14 @@ class Trial:
 
     def generated(self, count: int, seed: int) -> Iterator[Case]:
         return generate(self.space, count, seed)
+
+    def work_of(self, case: Case) -> float:
+        """In multiplications."""
+        raise NotImplementedError
+
+    def affordable(self, cases: list[Case]) -> list[Case]:
+        """Those generated cases; or fewer and smaller ones, if they would cost too much."""
+        return affordable(cases, self.space, self.work_of)
 
     def not_covered(self, reached: Mapping[str, int]) -> list[str]:
         return self.space.gaps(reached)

@@ -35,6 +35,7 @@ Verb: TypeAlias = Literal[
     "call",
     "tap",
     "work",
+    "products",
     "describe",
     "weights",
     "layers",

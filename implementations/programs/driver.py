@@ -71,6 +71,10 @@ class Driver:
         if request.verb == "work":
             with seeded(calling.seed):
                 return work_of(program, calling.fed(problem.values))
+        if request.verb == "products":
+            first, *others = pieces(problem, calling)
+            with program.fresh(), seeded(calling.seed):
+                return program.products(calling.fed(first.values)) * (1 + len(others))
         if request.verb == "weighted-layers":
             with program.fresh(), seeded(calling.seed):
                 return program.weighted_layers(calling.fed(pieces(problem, calling)[0].values))

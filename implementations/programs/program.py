@@ -155,6 +155,10 @@ class Program:
         """How many values the largest array of this call holds, as far as it can tell."""
         return max((tap.values.size for tap in self.tap(inputs)[1]), default=0)
 
+    def products(self, inputs: Inputs) -> int:
+        """How many multiplications this call makes in its layers; 0 if it cannot tell."""
+        return 0
+
     def gradients(self, inputs: Inputs, wanted: list[str], weights: list[str], cotangents: Outputs) -> Outputs:
         """By name: of the `wanted` leaves of the inputs, and of those `weights` that it trains.
 

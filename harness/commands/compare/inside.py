@@ -33,7 +33,8 @@ _NO_FAULT_BENEATH = ("reduced-precision", "cell-clip")
 
 def with_layers(whole: Comparison, plan: Plan, settings: Settings, run: Run) -> tuple[Comparison, Side | None]:
     """The comparison with what the layers show; and B with its layers mended, where that was tried."""
-    if plan.whole is None or settings.case:
+    only_the_data_counts = settings.only_data and whole.verdict != "different"
+    if plan.whole is None or settings.case or only_the_data_counts:
         return whole, None
     causes = (*whole.causes, *whole.allowed)
     is_narrow = any(side.description.precision for side in plan.sides)

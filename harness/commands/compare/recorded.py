@@ -56,9 +56,9 @@ class WithRecording:
         assert adapter is not None
 
         def pieces(granted: ModelTrial) -> Iterator[Piece]:
-            return (
-                piece for piece in recorded_pieces(adapter, side, granted) if settings.case in (None, piece.case.id)
-            )
+            for piece in recorded_pieces(adapter, side, granted):
+                if settings.case in (None, piece.case.id) and (piece.case.regime == GIVEN or not settings.only_data):
+                    yield piece
 
         live = None if all(self.replayed) else 1 - side
         with threadpool_limits(1), np.errstate(all="ignore"):

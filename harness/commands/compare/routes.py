@@ -89,7 +89,7 @@ def _between_programs(pair: Sequence[Opened], settings: Settings, opened: ExitSt
         with contextlib.suppress(UsageError, Unavailable):
             return plan_implementations([one.spec for one in pair], settings, opened)
     if not isinstance(plan, Obstacle):
-        return replace(plan, whole=WholeModels(pair, settings, opened))
+        return replace(plan, whole=WholeModels(pair, replace(settings, on_first_look=None), opened))
     if whole.data is not None or settings.case:
         raise UsageError(plan.reason)
     return _instead_of_whole(pair, plan.reason, _for_layers(settings), opened)

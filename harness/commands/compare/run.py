@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from ...opening.detection import is_model
 from ...opening.naming import is_function, is_printed
 from ...opening.recording import split_recording
 from ...opening.side import Side
+from ...opening.workers.deadline import OutOfTime, ending_after, seconds_left
 from ...settings import DEFAULT_CASES, Settings
 from .cells import plan_implementations
 from .each_device import on_each_device
@@ -29,7 +31,35 @@ def run_comparison(
     a: object, b: object, settings: Settings, progress: Progress = silent, so_far: SoFar | None = None
 ) -> Comparison:
     """Raises `UsageError`. A side that cannot run gives the verdict `error`."""
-    return on_each_device((a, b), settings, so_far, functools.partial(_compared, a, b, progress))
+    _check_only_data(settings)
+    so_far = so_far or SoFar(may_be_allowed=bool(settings.allow))
+
+    def in_time(doing: str, done: int, total: int) -> None:
+        seconds_left()
+        progress(doing, done, total)
+
+    try:
+        with ending_after(settings.budget):
+            return on_each_device((a, b), settings, so_far, functools.partial(_compared, a, b, in_time))
+    except OutOfTime:
+        assert settings.budget is not None
+        return so_far.out_of_time(settings.budget, _without_a_run((a, b)))
+
+
+def _check_only_data(settings: Settings) -> None:
+    if not settings.only_data:
+        return
+    if settings.data is None:
+        raise UsageError("--only-data runs nothing but your examples. Give them with --data FILE (data= in Python).")
+    if settings.case:
+        raise UsageError("--only-data cannot be used to replay a case. Drop it.")
+
+
+def _without_a_run(specs: Sequence[object]) -> Comparison:
+    from ....implementations.loading.live import label_of
+
+    names = [spec if isinstance(spec, str) else getattr(spec, "label", None) or label_of(spec) for spec in specs]
+    return Comparison(format=FORMAT, verdict="inconclusive", sides=[SideInfo(name=name) for name in names])
 
 
 def _compared(a: object, b: object, progress: Progress, settings: Settings, so_far: SoFar) -> Comparison:
@@ -49,7 +79,7 @@ def _compared(a: object, b: object, progress: Progress, settings: Settings, so_f
                 from .carrying import with_weights_of_a
 
                 return with_weights_of_a((a, b), settings, opened, functools.partial(run, so_far=so_far), so_far)
-            plan = _plan(a, b, settings, opened)
+            plan = _plan(a, b, replace(settings, on_first_look=so_far.first_look if so_far.on_news else None), opened)
             result = run(plan, settings, so_far=so_far)
             if plan.scope == "cell" or result.verdict != "different":
                 return result
@@ -60,10 +90,7 @@ def _compared(a: object, b: object, progress: Progress, settings: Settings, so_f
                 result = with_architectures(result, plan, settings, opened, run)
             return naming_repair(result, plan, settings)
     except Unavailable as error:
-        from ....implementations.loading.live import label_of
-
-        names = [spec if isinstance(spec, str) else getattr(spec, "label", None) or label_of(spec) for spec in (a, b)]
-        return Comparison(format=FORMAT, verdict="error", sides=[SideInfo(name=n) for n in names], error=str(error))
+        return structs.replace(_without_a_run((a, b)), verdict="error", error=str(error))
 
 
 def _plan(a: object, b: object, settings: Settings, opened: ExitStack) -> Plan:

@@ -17,7 +17,8 @@ from ....implementations.conventions.record import Probe
 from ....implementations.conventions.switches import Allowance
 from ....reports.files import check_writable, write_whole
 from ....reports.stored import to_json
-from ...examining.examination import FRESH_CASES, cases_of
+from ...examining.examination import FRESH_CASES
+from ...examining.selection import cases_of
 from ...examining.showing import PICTURE
 from ...explaining.cells import approximation, behaviour, ladder
 from ...explaining.cells.explain import probing

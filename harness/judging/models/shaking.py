@@ -91,6 +91,8 @@ def expect_whole(shaking: Shaking, outputs: Pair, own: OwnRounding | None = None
             gap = largest_gap(outputs[1], expectation)
         if gap <= THRESHOLD and count != 2:
             break
+        if gap <= thresholds.SETTLED_BY_TWO and not (shaking.noisy or expectation.chaotic_values):
+            break
         # Dropout may spare an output in all of a few runs, so a noisy side gets them all.
         if count and not shaking.noisy and gap > (CLEAR_GAP if count == 2 else CLOSE_CALL):
             break

@@ -18,6 +18,7 @@ from ....implementations.user_code.adapter import Function
 from ....implementations.user_code.signature import Signature
 from ....implementations.user_code.usage import Survey
 from ...judging.failure import Failure
+from .deadline import seconds_left
 
 Task: TypeAlias = Problem | Survey | Request  # the last is for a whole model
 Answering: TypeAlias = "Adapter | Function | Driver"
@@ -126,6 +127,7 @@ class InProcess:
         return True
 
     def take(self) -> Reply:
+        seconds_left()  # a call in this process cannot be cut short, so none begins after the budget
         return attempt(self._adapter, self._waiting.popleft())
 
     def introduction(self) -> Introduction:

@@ -18,6 +18,7 @@ from typing import IO
 from ....cases.errors import Unavailable
 from ....implementations.frameworks.gpus import SHARING_THE_GPU
 from ...judging.failure import Failure
+from .deadline import seconds_left
 from .pipes import TaskWriter
 from .runner import Introduction, Reply, Task
 
@@ -144,13 +145,14 @@ class Worker:
         """The next message, or the failure that stands in for it."""
         assert self._process is not None
         try:
-            if (message := self._process.inbox.get(timeout=limit)) is not _GONE:
+            if (message := self._process.inbox.get(timeout=min(limit, seconds_left()))) is not _GONE:
                 return message
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.child.wait(1)
             self._trouble += 1
             failure = Failure("crashed", f"crashed ({self._process.end()})")
         except queue.Empty:
+            seconds_left()  # if it is the budget that has ended, the side has not hung
             self._process.end()
             self._trouble += 3
             failure = Failure("hung", f"hung: no answer within the time limit of {limit:g} s (--timeout)")

@@ -10,7 +10,7 @@ from typing_extensions import Self
 from ....cases.case import Case
 from ....cases.inputs import UserInputs
 from ....cases.problem import Gradient, Problem, Weights, named
-from ....cases.thresholds import RUNS
+from ....cases.thresholds import RUNS, WORK_OF_A_CALL, WORK_OF_A_CELL
 from ....cases.values import build
 from ....implementations.conventions.switches import Allowance
 from ....reports.result import Cause
@@ -48,6 +48,12 @@ class CellTrial(Trial):
     def departing(self, indices: Collection[int]) -> list[str]:
         # Where the weights differ, the reference had one side's: the other departs through no fault of its runtime.
         return [] if self.suspicion else super().departing(indices)
+
+    def work_of(self, case: Case) -> float:
+        """A backward pass makes twice the multiplications of the forward pass."""
+        passes = 3 if self.space.support.gradients else 1
+        is_drawn = not self.weights
+        return case.weight_count * (passes * case.steps * case.batch + WORK_OF_A_CELL * is_drawn + WORK_OF_A_CALL)
 
     def allows(self, switch: str) -> bool:
         return any(getattr(allowance, switch) for allowance in self.allowances)

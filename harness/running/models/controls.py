@@ -68,6 +68,16 @@ def _planted_faults(trial: ModelTrial, agreeing: Sequence[Case], sight: Sight, w
     return replace(recurrence, rows=[*recurrence.rows, *blind_columns(sight, weights_match, trial.judged.precision)])
 
 
+def add_other_examples(trial: ModelTrial, sight: Sight) -> None:
+    """Each column is held against another example's. Where only one example has run, A alone is given some more."""
+    if trial.recipe.rows is None or sum(run.count for run in trial.recipe.rows.runs) > 1:
+        return
+    alone = against_itself(trial, 0, "plain")
+    for case in EXPERIMENTS:
+        if (outcome := run_model(alone, alone.space.fit(case))).status == "agreed":
+            sight.add(outcome)
+
+
 def further_cases(trial: ModelTrial, control: Changed, agreeing: Sequence[Case], seed: int) -> list[Case]:
     """What a run tries if it is blind, or has seen no recurrence: that may lie along an axis that was never long."""
     cases = []

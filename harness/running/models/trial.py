@@ -1,6 +1,7 @@
 """The trial of two whole models, or of one that is called in two ways."""
 
 import itertools
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,9 +10,11 @@ import numpy as np
 from typing_extensions import Self
 
 from ....cases.case import Case
+from ....cases.choosing import affordable
 from ....cases.models.coverage import straddling, untried
 from ....cases.models.recipe import Recipe
 from ....cases.problem import Outputs
+from ....cases.thresholds import WORK_OF_A_CALL
 from ....implementations.programs.calling import FURTHER, Calling, Request
 from ...judging.models.evidence import Extremes, Judged, Terms
 from ..trial import Trial
@@ -44,6 +47,7 @@ class ModelTrial(Trial):
     guesses: tuple[str, ...] = ()  # what the binding had to guess, for the report of a difference
     far: tuple[Case, ...] = ()  # long and awkward sizes on every free axis
     whose: tuple[str, str] | None = None  # of a model against itself: its two calls in words
+    products_in_a_place: Callable[[], float] = lambda: 0.0  # multiplications for one step of one row
 
     def forward(self) -> Self:
         return self.judging(gradients=False)
@@ -72,6 +76,11 @@ class ModelTrial(Trial):
     @property
     def is_of_one_model(self) -> bool:
         return self.whose is not None
+
+    @property
+    def can_blame_b(self) -> bool:
+        """Whether a difference is held against B, and so needs the control `same`."""
+        return self.explains and not self.is_of_one_model
 
     def terms(self) -> Terms:
         """What the judge has to know of the sides."""
@@ -124,6 +133,20 @@ class ModelTrial(Trial):
         for index, case in enumerate(itertools.islice(cases, count)):
             resized = self.space.support.any_shape and index % 3 != 1 and case not in far
             yield self.space.fit(case, resized=resized)
+
+    @property
+    def weight_count(self) -> float:
+        return max(side.description.weight_bytes for side in self.sides) / 4
+
+    def work_of(self, case: Case) -> float:
+        places = math.prod(self.recipe.sizes(self.adapted(case)).values())
+        return self.products_in_a_place() * places + WORK_OF_A_CALL * self.weight_count
+
+    def affordable(self, cases: list[Case]) -> list[Case]:
+        """The far cases stay, since they were made only as long as is cheap."""
+        far = {(case.steps, case.batch, case.extent) for case in self.far}
+        kept = [case for case in cases if (case.steps, case.batch, case.extent) in far]
+        return affordable(cases, self.space, self.work_of, kept)
 
     def adapted(self, case: Case) -> Case:
         """The nearest case that the models take."""

@@ -21,6 +21,7 @@ from ...programs.trees import Inputs, as_outputs
 from ...weights.record import WeightedLayer
 from .file import read_proto, written_by_convert
 from .inner import GIVEN, Inner, inner_tensors, showing_all
+from .products import products_in
 from .quantisation import HALVES, has_four_bits, precision_of, with_unsigned_weights
 from .tensors import graphs, load_whole, stored
 from .weights import weighted_layers
@@ -185,6 +186,12 @@ class OnnxProgram(Program):
                 elif key in values and node.op_type != "Constant":
                     taps.append(Tap(name, values[key], kind))
         return as_outputs({name: given.get(name, found[name]) for name in self._names}), taps
+
+    def products(self, inputs: Inputs) -> int:
+        values = inputs | OnnxProgram(showing_all(self._model, {}), self._runtime)._values(inputs)
+        shapes = {name: tuple(tensor.dims) for name, tensor in stored(self._model)}
+        shapes |= {name: value.shape for name, value in values.items() if isinstance(value, np.ndarray)}
+        return products_in(self._model.graph, shapes)
 
     def find_layers(self) -> Found:
         return read_proto(self._model, "", self._model.ByteSize())

@@ -64,6 +64,27 @@ class LargestTensor(OperatorMode):
         return result
 
 
+class Products(OperatorMode):
+    """Counts the multiplications of matrix products, convolutions and fused recurrent layers."""
+
+    count = 0
+    has_missed_some = False  # a quantised layer hides its weights
+
+    def __torch_dispatch__(self, operator: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
+        result = operator(*args, **(kwargs or {}))
+        name = operator.overloadpacket.__name__
+        if name in ("mm", "bmm", "mv", "addmm", "baddbmm", "addmv"):
+            self.count += result.numel() * args[-2].shape[-1]
+        elif name in ("convolution", "_convolution"):
+            is_transposed = args[6]
+            self.count += (args[0] if is_transposed else result).numel() * args[1][0].numel()
+        elif name in ("mkldnn_rnn_layer", "_cudnn_rnn"):
+            weights = args[1:3] if name == "mkldnn_rnn_layer" else args[1]
+            self.count += args[0].shape[:-1].numel() * sum(weight.numel() for weight in weights)
+        self.has_missed_some |= "quantized" in (operator.namespace, name.partition("_")[0])
+        return result
+
+
 class LeavesTorch(TorchFunctionMode):  # type: ignore[misc]
     """Notes whether floats are handed out of torch, other than by a function with a backward pass of its own."""
 

@@ -24,7 +24,7 @@ from . import live
 from .closures import held_by
 from .devices import CPU, cudnn_without_tf32, device_for, device_name, differentiated, move
 from .guards import guarded
-from .operators import LargestTensor, LeavesTorch, NarrowTypes, Widening, has_own_backward, in_float64
+from .operators import LargestTensor, LeavesTorch, NarrowTypes, Products, Widening, has_own_backward, in_float64
 from .stand_in import Replacement
 from .taps import recording
 from .triton_kernels import launched_kernels, uses_tf32
@@ -213,6 +213,11 @@ class TorchProgram(PythonProgram):
         with LargestTensor() as watched:
             self.run(inputs)
         return int(watched.values)
+
+    def products(self, inputs: Inputs) -> int:
+        with Products() as watched:
+            self.run(inputs)
+        return 0 if watched.has_missed_some else int(watched.count)
 
     def gradients(self, inputs: Inputs, wanted: list[str], weights: list[str], cotangents: Outputs) -> Outputs:
         try:

@@ -146,7 +146,7 @@ def _compared(
     on_data = [case for case in binding.trial.leading if case.regime == GIVEN]
     others = [case for case in binding.trial.leading if case.regime != GIVEN]
     trial = replace(binding.trial, leading=(*(screening.failing or on_data[:1]), *others), notes=_notes(binding))
-    settings = replace(settings, cases=_DIAGNOSIS_CASES, padding=None)
+    settings = replace(settings, cases=_DIAGNOSIS_CASES, spends_by_cost=True, padding=None)
     started = [Opened(spec, "program", side) for spec, side in zip(specs, trial.sides)]
     plan = plan_bound(replace(binding, trial=trial), settings)
     plan = replace(plan, whole=WholeModels(started, replace(settings, data=binding.sample.arrays), opened))
