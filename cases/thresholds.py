@@ -37,10 +37,10 @@ FEWEST_CONFIRMING = 5
 # How much runs
 
 # Without --cases, the generated cases of one trial may cost this many multiplications. One core does them in about a
-# second, and twins, gradients and float64 take several times that. Models of up to 3 million weights get all cases.
-MOST_WORK = 5e10
-# Each call of a whole model also copies or reads all its weights, which costs as much as this many steps of one row.
-WORK_OF_A_CALL = 20
+# second, and twins, gradients and float64 take several times that. Models of 1.5 million weights still get all cases.
+MOST_WORK = 4e10
+# Each call also reads all weights, and may copy or rearrange them, which costs as much as this many steps of one row.
+WORK_OF_A_CALL = 100
 # A case of a cell draws its weights, sends them, and has their gradients judged. That costs this many steps of one row.
 WORK_OF_A_CELL = 500
 # The search for a call ends after so many rejected guesses: the most for a small model, the fewest for a large one.

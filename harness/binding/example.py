@@ -91,7 +91,7 @@ def _accepted(sides: Sequence[Side], given: Given, rejected: Rejections) -> Iter
     pairings = list(itertools.islice(_pairings(descriptions, given), _MOST_FILLINGS))
     # Every way to fill the arguments meets the likely sizes before any meets the others.
     for sizes in (LIKELY[:1], LIKELY[1:], BAKED if descriptions[0].exported else ()):
-        if sizes == BAKED and not rejected.may_be_for_sizes:
+        if sizes == BAKED and pairings and any(map(_is_a_guessed_number, pairings[0][0])):
             return
         for slots, unused in pairings if sizes != BAKED else pairings[:1]:
             own = [slot for slot in slots if slot.specs[0]]
@@ -108,6 +108,11 @@ def _accepted(sides: Sequence[Side], given: Given, rejected: Rejections) -> Iter
                     return
             if all(slot.data is not None for slot in own) and sizes != LIKELY[:1]:
                 return
+
+
+def _is_a_guessed_number(slot: Slot) -> bool:
+    """Whether it is a single number, such as a sample rate. If that is wrong, no size helps."""
+    return slot.data is None and not slot.hint and any(spec.shape == () for spec in slot.present)
 
 
 def _pairings(sides: Sequence[Description], given: Given) -> Iterator[tuple[list[Slot], list[str]]]:

@@ -22,6 +22,7 @@ from ..explaining.shrink import smallest_failure
 from ..judging.ledger import check_of
 from ..judging.outcome import Outcome
 from ..judging.verdict import with_allowed, with_causes, with_rows
+from ..opening.workers.allocator import return_freed_memory
 from ..running.calls import outcomes
 from ..running.cells.controls import resolution_of
 from ..running.cells.trial import CellTrial
@@ -221,6 +222,7 @@ def _conclude(tally: Tally, job: _Job) -> Section:
         # Weights that differ beside a gap have already been tried as its cause.
         if not section.unexplained and all(cause.id == "reduced-precision" for cause in section.causes):
             weights = compare_weights(trial)
+            return_freed_memory()
     if weights:
         section = with_weights(section, weights, job.settings.allow)
     if section.verdict != "equivalent":

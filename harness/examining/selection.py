@@ -55,8 +55,8 @@ def with_what_was_left_out(section: Section, trial: Trial, settings: Settings) -
     if chosen == usual:
         return section
     note = (
-        f"Each case is costly here, so {len(chosen)} were generated in place of {len(usual)}, some with fewer rows. "
-        f"They were chosen for what they can show. --cases {len(usual)} runs the usual ones."
+        f"Cases are costly here, so {len(chosen)} of the usual {len(usual)} were chosen for what they can show, "
+        f"and some got fewer rows. --cases {len(usual)} runs them all in full."
     )
     rows = [Row(check=COVERAGE, status="unjudged", reason="left out for its cost", count=len(usual) - len(chosen))]
     return with_rows(structs.replace(section, notes=[*section.notes, note]), *(row for row in rows if row.count))

@@ -109,6 +109,8 @@ class Driver:
     def _version(self, variant: Variant, shake: Shake | None) -> Program:
         if shake:
             shake = None if shake.weights == frozenset() else replace(shake, seed=shake.seed % self._most_twins)
+        if variant.softened:  # it runs once, so it is not worth a copy of the weights
+            return self._made(variant, shake)
         if (variant, shake) not in self._versions:
             if len(self._versions) > 2 * self._most_twins:
                 self._versions.clear()
@@ -128,7 +130,8 @@ class Driver:
         if not (shake or variant.softened or variant.rounded or variant.lent or planted.weights):
             return program
         stream, weights = np.random.default_rng(shake.seed if shake else 0), {}
-        for name, weight in (program.weights() | dict(variant.lent.arrays if variant.lent else {})).items():
+        own = program.weights()
+        for name, weight in (own | dict(variant.lent.arrays if variant.lent else {})).items():
             if variant.softened and weight.ndim:
                 weight = weight / RANGE_FACTOR
             if name in planted.weights:
@@ -138,7 +141,8 @@ class Driver:
             if shake and (shake.weights is None or name in shake.weights):
                 times = FOUR_BIT_STEP if variant.four_bits and weight.ndim > 1 else 1
                 weight = replace(shake, times=times * shake.times)(weight, stream)
-            weights[name] = weight
+            if weight is not own.get(name):
+                weights[name] = weight
         return program.with_weights(weights) if weights else program
 
 

@@ -45,7 +45,7 @@ class Code:
         try:
             method = getattr(owner, self.kind.method(owner)) if self.kind else value
             self.arguments = named_parameters(method)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, AttributeError):  # the last is TorchScript's
             raise UsageError(f"The parameters of {name} cannot be read. Wrap it in a plain function.") from None
         self.arguments = self.arguments[1:] if self.kind else self.arguments
         self.body = getattr(inspect.unwrap(getattr(method, "func", method)), "__code__", None)

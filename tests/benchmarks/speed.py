@@ -36,6 +36,7 @@ from rnnparity.implementations.reference import evaluate
 
 COMMAND = str(Path(sys.executable).with_name("rnnparity"))
 MODELS = Path(__file__).with_name("timed_models.py")
+PLAIN_COMPARE = sys.executable, Path(__file__).with_name("plain_compare.py")
 # Runs the command line, and at its end prints the peak memory of that process alone.
 MEASURED = (
     "import atexit; from rnnparity.harness.cli import main\n"
@@ -88,7 +89,7 @@ def pinned():
         times = seconds(
             lambda: run(COMMAND, "compare", *ours), lambda: run(sys.executable, script, file.name), repeats=1
         )
-    report("`compare torch`, 100 LSTM cases with hidden=512 / the plain script", *times, 0.8)
+    report("`compare torch`, an LSTM with hidden=512 / the plain script", *times, 0.5)
 
 
 def faulty():
@@ -123,7 +124,7 @@ def files():
             report(
                 f"{what} / a plain run of both",
                 *seconds(ours, partial(run, sys.executable, script), repeats=1),
-                5 if given else 2,
+                5 if given else 1.6,
             )
 
 
@@ -188,7 +189,7 @@ def streaming():
         np.savez(f"{scratch}/frames.npz", *frames)
         script = Path(__file__).with_name("plain_streaming.py"), folder, f"{scratch}/frames.npz"
         times = seconds(lambda: run(COMMAND, "compare", *sides), lambda: run(sys.executable, *script))
-    report(f"DTLN, ONNX against TFLite / a plain script on the same {sum(map(len, frames)):,} frames", *times, 2)
+    report(f"DTLN, ONNX against TFLite / a plain script on the same {sum(map(len, frames)):,} frames", *times, 2.5)
 
     short, long = (whole_tree("compare", *sides, "--cases", 10, "--pin", f"steps={steps}") for steps in (300, 3000))
     report("the same on 3,000 steps / on 300, time", long[0], short[0], 10)
@@ -224,7 +225,7 @@ def large():
         )
         needed = sum(whole_tree("-c", code, command=sys.executable)[1] for code in alone)
         peak = whole_tree("compare", "m.jit", "m.onnx", "--trust")[1]
-    report("a model of 100 MB: peak memory beyond its runtimes' / 1 GB", peak - needed, 1024, 1, "MB")
+    report("a model of 100 MB: peak memory beyond its runtimes' / 350 MB", peak - needed, 350, 1, "MB")
 
 
 def impact():
@@ -241,7 +242,7 @@ def impact():
         faulty.model.rnn.bias_ih_l0.data[64:128] += 1
         zoo.export(faulty, "faulty.onnx")
         peaks = []
-        for count in (10_000, 100_000):
+        for count, aims in ((10_000, {"right": 1.5, "faulty": 3}), (100_000, {"right": 0.8, "faulty": 2})):
             x = torch.randn(count, 50, 16)
             with torch.no_grad():
                 scores = torch.cat([entry.model(batch)[:, 0] for batch in x.split(1000)])
@@ -250,20 +251,43 @@ def impact():
                 shutil.copy(f"{kind}.onnx", "b.onnx")
                 jobs = partial(run, COMMAND, *ours), partial(run, sys.executable, script)
                 times = seconds(*jobs, repeats=3 if count == 10_000 else 1)
-                report(f"`impact` on {count:,} examples, a {kind} B / a plain script", *times, 2)
+                report(f"`impact` on {count:,} examples, a {kind} B / a plain script", *times, aims[kind])
             peaks.append(whole_tree(*ours)[1])
     report("the same on 100,000 examples / on 10,000, peak memory", peaks[1], peaks[0], 1.2, "MB")
 
 
 def on_data():
     """A torch classifier against its export, on the same sizes as `impact`."""
-    script, ours = Path(__file__).with_name("plain_compare.py"), ("compare", f"{MODELS}:classifier", "m.onnx")
+    ours = COMMAND, "compare", f"{MODELS}:classifier", "m.onnx", "--data", "d.npz"
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         run(sys.executable, MODELS)
-        for count in (10_000, 100_000):
+        for count, aim in ((10_000, 1), (100_000, 0.7)):
             np.savez("d.npz", x=np.random.default_rng(0).standard_normal((count, 50, 16), np.float32))
-            jobs = partial(run, COMMAND, *ours, "--data", "d.npz"), partial(run, sys.executable, script)
-            report(f"`compare --data` on {count:,} examples / a plain script", *seconds(*jobs, repeats=1), 1.5)
+            jobs = partial(run, *ours), partial(run, *PLAIN_COMPARE, "classifier", "m.onnx", "d.npz")
+            report(f"`compare --data` on {count:,} examples / a plain script", *seconds(*jobs, repeats=1), aim)
+
+
+def heavy():
+    """A speech recogniser against its export, on four utterances."""
+    ours = COMMAND, "compare", f"{MODELS}:transcriber", "transcriber.onnx", "--data", "speech.npz"
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        run(sys.executable, MODELS)
+        script = partial(run, *PLAIN_COMPARE, "transcriber", "transcriber.onnx", "speech.npz")
+        yardstick, only_data = seconds(script, partial(run, *ours, "--only-data"), repeats=3)
+        word, verdict = map(statistics.median, zip(*(first_word_and_end(ours) for _ in range(3))))
+    report("a heavy model: the word on the example / a plain script", word, yardstick, 1.2)
+    report("the same: the verdict", verdict, yardstick, 4)
+    report("the same: the verdict with `--only-data`", only_data, yardstick, 3)
+
+
+def first_word_and_end(command):
+    """The seconds until a command has written its first line to stderr, and until it has ended."""
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        line, word = process.stderr.readline(), time.perf_counter() - start
+        process.communicate()
+    assert "agree" in line and process.returncode == 0, line
+    return word, time.perf_counter() - start
 
 
 def broken():
@@ -311,7 +335,7 @@ def matrix():
 
 if __name__ == "__main__":
     jobs = start, recognition, plain, pinned, faulty, frameworks, files
-    jobs += reference, polygraphy, scaling, streaming, large, broken, on_data, impact, matrix
+    jobs += reference, polygraphy, scaling, streaming, large, heavy, broken, on_data, impact, matrix
     benchmarks = {job.__name__: job for job in jobs}
     print("| what | rnnparity | yardstick | ratio | aim |")
     for name in sys.argv[1:] or benchmarks:

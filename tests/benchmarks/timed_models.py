@@ -24,6 +24,25 @@ class Classifier(nn.Module):
         return self.head(self.lstm(x)[0][:, -1])
 
 
+class Transcriber(nn.Module):
+    """A speech recogniser of 9 million weights: strided convolutions on mel frames, and three bidirectional GRUs."""
+
+    def __init__(self):
+        super().__init__()
+        self.listen = nn.Sequential(nn.Conv1d(80, 384, 5, 2, 2), nn.GELU(), nn.Conv1d(384, 384, 5, 1, 2), nn.GELU())
+        self.gru = nn.GRU(384, 384, 3, batch_first=True, bidirectional=True)
+        self.spell = nn.Linear(768, 1024)
+
+    def forward(self, x):
+        heard = self.listen(x.transpose(1, 2)).transpose(1, 2)
+        return self.spell(self.gru(heard)[0]).log_softmax(-1)
+
+
+def transcriber():
+    torch.manual_seed(0)
+    return Transcriber().eval()
+
+
 def enhancer(activation=torch.sigmoid):
     torch.manual_seed(0)
     return Enhancer(activation).eval()
@@ -41,6 +60,8 @@ def export(model, x, path):
 if __name__ == "__main__":
     import onnx
 
+    np.savez("speech.npz", x=torch.randn(4, 300, 80))
+    export(transcriber(), torch.randn(1, 300, 80), "transcriber.onnx")
     second = torch.rand(1, 126, 257)
     np.savez("second.npz", x=second)
     export(classifier(), torch.rand(1, 50, 16), "m.onnx")

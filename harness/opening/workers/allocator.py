@@ -16,3 +16,9 @@ def keep_freed_memory() -> None:
         set_option = ctypes.CDLL(None).mallopt
         set_option(_MMAP_MAX, 0)
         set_option(_TRIM_THRESHOLD, 512 * _MEGABYTE)
+
+
+def return_freed_memory() -> None:
+    """After a step that needed much more than the next ones will."""
+    with contextlib.suppress(OSError, AttributeError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ....cases.dtypes import Array
 from ....cases.problem import Weights
+from ....implementations.programs.calling import Request
 
 _LARGE = 2**17  # values
 
@@ -71,6 +72,10 @@ class TaskWriter:
         self._pipe, self._known = pipe, dict[int, Weights]()
 
     def write(self, task: object) -> None:
+        if isinstance(task, Request):  # it holds no weights, and looking for them takes longer than all the rest
+            Portable(self._pipe, pickle.HIGHEST_PROTOCOL).dump(task)
+            self._known = {}
+            return
         pickler = _Pickler(self._pipe, pickle.HIGHEST_PROTOCOL)
         pickler.known, pickler.met = self._known, {}
         pickler.dump(task)

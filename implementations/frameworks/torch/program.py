@@ -130,7 +130,8 @@ class TorchProgram(PythonProgram):
     def with_weights(self, weights: Outputs) -> Program:
         """A model cannot always be copied, so the other weights are lent to the model itself while it is called."""
         own, changed = self._tensors(), copy.copy(self)
-        changed._lent = self._lent | {name: torch.tensor(array).to(own[name]) for name, array in weights.items()}
+        tensors = {name: torch.from_numpy(np.require(array, requirements="CW")) for name, array in weights.items()}
+        changed._lent = self._lent | {name: tensor.to(own[name]) for name, tensor in tensors.items()}
         return changed
 
     def weighted_layers(self, inputs: Inputs) -> tuple[WeightedLayer, ...]:
@@ -182,7 +183,11 @@ class TorchProgram(PythonProgram):
             for name, tensor in self._tensors().items() if self._lent or self.wide else ():
                 undo.callback(setattr, tensor, "data", tensor.data)
                 values = self._lent.get(name, tensor.data).to(tensor.device)
-                tensor.data = values.double() if self.wide else values.clone()
+                if self.wide:
+                    values = values.double()
+                elif not isinstance(tensor, torch.nn.Parameter):  # a call may change a buffer
+                    values = values.clone()
+                tensor.data = values
             self.reset()
             yield
 
