@@ -1,7 +1,9 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import contextlib
 import errno
 import gc
+import itertools
 import os
 import signal
 import sys
@@ -9,6 +11,7 @@ import sys
 from .earlier import EarlierReports
 
 _INTERRUPTED = 130
+_WORKERS = {"compare": 2, "impact": 2, "check": 1, "record": 1}  # the most that a command is sure to want
 
 
 def main() -> None:
@@ -30,7 +33,6 @@ def _run() -> None:
     gc.set_threshold(50_000)  # imports make many objects that never die, and cases leave few cycles
     from ...cases.errors import Unavailable, UsageError
     from ..opening.workers.allocator import keep_freed_memory
-    from .app import app
 
     keep_freed_memory()
     # The reference shares the machine with its workers.
@@ -38,7 +40,11 @@ def _run() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="rnnparity")
+        with _workers_for(sys.argv[1:]):
+            from .app import app, keep_only
+
+            keep_only(sys.argv[1:2])
+            app(prog_name="rnnparity")
     except (UsageError, Unavailable) as error:
         _fail(str(error), 2 if isinstance(error, UsageError) else 3)
     except MemoryError:
@@ -50,6 +56,16 @@ def _run() -> None:
         import traceback
 
         _fail("This is a fault in rnnparity itself. Please report it.", 3, traceback.format_exc())
+
+
+def _workers_for(arguments: list[str]) -> contextlib.AbstractContextManager[None]:
+    """Most of a small run is its processes starting, so the workers start before the arguments are even parsed."""
+    if len(arguments) < 2 or arguments[0] not in _WORKERS or "--help" in arguments:
+        return contextlib.nullcontext()
+    from ..opening.workers.worker import started_early
+
+    named = itertools.takewhile(lambda word: not word.startswith("-"), arguments[1:])
+    return started_early(min(len(list(named)), _WORKERS[arguments[0]]))
 
 
 def _hang_up(number: int, frame: object) -> None:

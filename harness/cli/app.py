@@ -77,6 +77,12 @@ def _options(version: Annotated[bool, _VERSION] = False) -> None:
     pass
 
 
+def keep_only(names: list[str]) -> None:
+    """Typer builds the options of every command before it runs one. If one is named, the others are not needed."""
+    if named := [command for command in app.registered_commands if command.name in names]:
+        app.registered_commands, app.registered_groups = named, []
+
+
 for _commands in COMMANDS.values():
     for _name, _code, _, _example in _commands:
         _epilog = f"\b\nExample:\n  rnnparity {_name} {_example}"

@@ -51,7 +51,8 @@ def with_what_was_left_out(section: Section, trial: Trial, settings: Settings) -
         return with_rows(section, Row(check=COVERAGE, status="unjudged", reason="--only-data left out all other cases"))
     if not settings.spends_by_cost:
         return section
-    usual, chosen = list(_usual(trial, settings)), list(_generated(trial, settings))
+    usual = list(_usual(trial, settings))
+    chosen = trial.affordable(usual)
     if chosen == usual:
         return section
     note = (

@@ -12,6 +12,7 @@ from ...implementations.programs.program import Description
 from ...implementations.user_code.usage import Surveyed
 from ...reports.result import Recognised, SideInfo
 from .workers.runner import Introduction, Reply, Runner, Task
+from .workers.worker import Worker
 
 if TYPE_CHECKING:
     from ...implementations.layers.layer import Model
@@ -39,6 +40,12 @@ class Side:
     def run(self, problem: Task) -> Reply:
         self.runner.submit(problem)
         return self.runner.take()
+
+    def run_ahead(self, problem: Task) -> Callable[[], Reply]:
+        """A side in another process starts on it now. Any other runs it when the reply is asked for."""
+        if isinstance(self.runner, Worker):
+            return self.runner.submit_ahead(problem)
+        return lambda: self.run(problem)
 
     @property
     def description(self) -> Description:

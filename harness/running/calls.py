@@ -7,7 +7,7 @@ from typing import Any
 from ...cases.case import MODEL, Case
 from ..judging.outcome import Outcome
 from .cells.calls import run_cells
-from .models.calls import run_model
+from .models.calls import run_models
 from .trial import Trial
 
 
@@ -16,9 +16,9 @@ def judge(trial: Trial, case: Case) -> Outcome:
 
 
 def outcomes(jobs: Iterable[tuple[Any, Case]]) -> Iterator[Outcome]:
-    """Run and judge cases in order. The cells' runner works ahead, so consume the result whole."""
+    """Run and judge cases in order. The sides work ahead, so consume the result whole."""
     for is_model, alike in itertools.groupby(jobs, lambda job: job[0].space.cell == MODEL):
         if is_model:
-            yield from itertools.starmap(run_model, alike)
+            yield from run_models(alike)
         else:
             yield from run_cells(alike)

@@ -22,10 +22,10 @@ class Portable(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, np.generic):
             return _scalar, (np.asarray(value),)
-        if isinstance(value, np.ma.MaskedArray):
-            return _masked, (np.asarray(value.data), np.ma.getmaskarray(value))
         if not isinstance(value, np.ndarray):
             return NotImplemented
+        if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):  # np.ma is slow to import
+            return _masked, (np.asarray(value.data), np.ma.getmaskarray(value))
         if value.dtype.kind in "OT" or not value.size:
             return _from_items, (value.ravel().tolist(), value.dtype if not value.size else object, value.shape)
         order: Literal["C", "F"] = "F" if np.isfortran(value) else "C"

@@ -12,12 +12,14 @@ from dataclasses import replace
 
 from ....cases.errors import Unavailable, UsageError
 from ....implementations.adapter import make_adapter
+from ....implementations.programs.calling import Request
 from ....implementations.user_code.adapter import Function
-from .allocator import keep_freed_memory
+from .allocator import keep_freed_memory, return_freed_memory
 from .pipes import Portable, read_tasks
 from .runner import Introduction, attempt, describe
 
 _GROWTH = 4  # times its size after the first call; compilers keep something of every shape that they have seen
+_COPY = 50_000  # kilobytes
 
 
 def die_with(parent: int) -> None:
@@ -62,7 +64,8 @@ def serve() -> None:
         printed.truncate()
         return text
 
-    parent, factory, options, is_elsewhere = pickle.load(requests)
+    parent, factory, options, is_elsewhere, environment = pickle.load(requests)
+    os.environ.update(environment)
     die_with(parent)
     keep_freed_memory()
     # Importing a framework makes millions of objects that never die; collecting among them is wasted time.
@@ -77,6 +80,7 @@ def serve() -> None:
         return send(error)
     except Exception as error:
         return send(Unavailable(f"It failed to start: {describe(error)}"))
+    return_freed_memory()
     gc.freeze()
     gc.enable()
     take_printed()
@@ -88,6 +92,10 @@ def serve() -> None:
         first, leap = first or peak, max(leap, peak - (before or peak))
         device = adapter.device if isinstance(adapter, Function) else ""
         send(replace(reply, printed=take_printed(), bloated=peak - leap > _GROWTH * first, device=device))
+        # Reading or copying a whole model's weights takes much that its next calls do not need.
+        if isinstance(task, Request) and (task.verb not in ("run", "call") or peak - before > _COPY):
+            del reply
+            return_freed_memory()
 
 
 if __name__ == "__main__":

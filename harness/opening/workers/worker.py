@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -45,6 +45,8 @@ _FAILED_KERNELS = (
     "^raised InternalError",  # TensorFlow
 )
 _SPOILS_CUDA = re.compile("|".join(_FAILED_KERNELS))
+# A process that was started early is given its variables later, which is too late for these.
+_READ_AT_THE_START = re.compile("^(LD_|DYLD_|MALLOC_|PYTHON|NPY_|NUMPY_|OMP_|MKL_|OPENBLAS_)")
 # Gives another interpreter these very modules, and none of the packages that are installed beside them.
 _START = """
 import runpy, sys, types
@@ -106,6 +108,20 @@ class _Process:
         return f"{ending}; its last words: {last}" if last else str(ending)
 
 
+_spare: list[_Process] = []
+
+
+@contextlib.contextmanager
+def started_early(count: int) -> Iterator[None]:
+    """Start processes for the next workers. They import NumPy and rnnparity while this process does the same."""
+    _spare.extend(_Process({}, "", ()) for _ in range(count))
+    try:
+        yield
+    finally:
+        while _spare:
+            _spare.pop().end()
+
+
 def _widen(pipe: IO[bytes]) -> None:
     """With room for a megabyte, the worker rarely waits for a thread that is waiting for the GIL."""
     with contextlib.suppress(OSError, AttributeError, ImportError):
@@ -126,17 +142,22 @@ class Worker:
         python: str = "",
         launcher: Sequence[str] = (),
     ) -> None:
-        self._recipe = os.getpid(), factory, dict(options), bool(python)
+        self._recipe = os.getpid(), factory, dict(options), bool(python), dict(environment)
         self._python, self._launcher = python, launcher
         self._environment, self._timeout = environment, timeout
         self._waiting: deque[Task] = deque()
+        self._ahead: deque[list[Reply]] = deque()  # a place for the reply to each of the first that are waiting
         self._introduction: object = None  # or the error that it sent instead
         self._trouble = 0
         self._process: _Process | None = None
         self._start()
 
     def _start(self) -> None:
-        self._process = _Process(self._environment, self._python, self._launcher)
+        is_usual = not (self._python or self._launcher or any(map(_READ_AT_THE_START.search, self._environment)))
+        if is_usual and _spare:
+            self._process = _spare.pop(0)
+        else:
+            self._process = _Process(self._environment, self._python, self._launcher)
         self._greeted = False
         for message in (self._recipe, *self._waiting):
             self._process.outbox.put(message)
@@ -181,10 +202,29 @@ class Worker:
         if self._process is not None:
             self._process.outbox.put(problem)
 
+    def submit_ahead(self, problem: Task) -> Callable[[], Reply]:
+        """Start on a problem now. The function that is returned gives its reply, whatever has been run meanwhile."""
+        assert len(self._waiting) == len(self._ahead), "the replies to `submit` must have been taken"
+        place: list[Reply] = []
+        self._ahead.append(place)
+        self.submit(problem)
+
+        def reply() -> Reply:
+            while not place:
+                self._ahead.popleft().append(self._next_reply())
+            return place[0]
+
+        return reply
+
     def ready(self) -> bool:
         return self._process is None or self._process.inbox.qsize() > (not self._greeted)
 
     def take(self) -> Reply:
+        while self._ahead:
+            self._ahead.popleft().append(self._next_reply())
+        return self._next_reply()
+
+    def _next_reply(self) -> Reply:
         self.introduction()
         if self._trouble >= _GIVE_UP:
             self._waiting.popleft()
@@ -209,4 +249,5 @@ class Worker:
 
     def close(self) -> None:
         self._waiting.clear()
+        self._ahead.clear()
         self._stop()

@@ -1,7 +1,10 @@
 """Calls two whole models on one case, until the judge has all the evidence that it needs."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,12 +20,54 @@ from ...opening.workers.runner import Reply
 from ..gathering import gathered, result_of
 from .trial import ModelTrial
 
+Item = TypeVar("Item")
 _PIECES = 4  # chaotic data is cut into so many, again and again
 
 
+@dataclass(frozen=True)
+class _Started:
+    """A case whose first calls have been sent."""
+
+    trial: ModelTrial
+    evidence: Evidence
+    replies: dict[Call, Callable[[], Reply]]
+
+
 def run_model(trial: ModelTrial, wanted: Case) -> Outcome:
+    return _finished(_started(trial, wanted))
+
+
+def run_models(jobs: Iterable[tuple[ModelTrial, Case]]) -> Iterator[Outcome]:
+    """The sides work on the next case while one is judged."""
+    return map(_finished, one_ahead(itertools.starmap(_started, jobs)))
+
+
+def one_ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """The same items. Each is given only once the next one has been made."""
+    made: deque[Item] = deque()
+    for item in items:
+        made.append(item)
+        if len(made) > 1:
+            yield made.popleft()
+    yield from made
+
+
+def _started(trial: ModelTrial, wanted: Case) -> _Started:
     case = trial.adapted(wanted)
-    outcome = judged_on(trial, case, trial.recipe.build(case))
+    evidence = evidence_for(trial, case, trial.recipe.build(case))
+    replies = {}
+    try:
+        judge(evidence)
+    except Wanted as first:
+        replies = {call: trial.sides[call.side].run_ahead(_request(trial, evidence, call)) for call in first.calls}
+    return _Started(trial, evidence, replies)
+
+
+def _finished(started: _Started) -> Outcome:
+    trial, evidence, case = started.trial, started.evidence, started.evidence.case
+    for call, reply in started.replies.items():
+        evidence.results[call] = result_of(reply())
+    outcome = _judged(trial, evidence)
     if outcome.status == "chaotic" and case.regime == GIVEN:
         return _in_pieces(trial, case) or outcome
     if outcome.misshapen:
@@ -32,7 +77,10 @@ def run_model(trial: ModelTrial, wanted: Case) -> Outcome:
 
 def judged_on(trial: ModelTrial, case: Case, problem: ModelProblem, replies: Sequence[Reply] = ()) -> Outcome:
     """With `replies`, both sides have already run the problem."""
-    evidence = evidence_for(trial, case, problem, replies)
+    return _judged(trial, evidence_for(trial, case, problem, replies))
+
+
+def _judged(trial: ModelTrial, evidence: Evidence) -> Outcome:
     return gathered(lambda: judge(evidence), lambda wanted: supply(trial, evidence, wanted))
 
 

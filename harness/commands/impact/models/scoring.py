@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from ....examining.examination import Progress
 from ....opening.side import Side
 from ....opening.workers.runner import Reply
 from ....running.calls import judge
-from ....running.models.calls import judged_on
+from ....running.models.calls import judged_on, one_ahead
 from ....running.models.trial import ModelTrial
 from ..metrics.folder_names import FolderScorer
 from ..metrics.labels import Labels, survey
@@ -107,14 +108,11 @@ def _batches(
 ) -> Iterator[Batch]:
     cases, count = [case for case in trial.leading if case.regime == GIVEN], examples.rows.count
     stops = dict(zip(cases, [*(case.seed for case in cases[1:]), count]))
-    for group in _sent_together(trial, cases):
-        progress("scoring", group[0].seed, count)
-        given = [trial.recipe.given(case) for case in group]
-        for case, (problem, _) in zip(group, given):
-            _submit(models, problem, case)
-        # Judging calls the sides too, so every reply is taken first.
-        all_replies = [_replies(models, case) for case in group]
-        for case, (problem, order), replies in zip(group, given, all_replies):
+    groups = ([_sent(trial, models, case) for case in group] for group in _sent_together(trial, cases))
+    for group in one_ahead(groups):
+        progress("scoring", group[0].case.seed, count)
+        for case, problem, order, awaited in group:
+            replies = [reply() for reply in awaited]
             _check_all_ran(models, case, replies)
             if screening:
                 screening.add(case, problem, replies[:2])
@@ -181,20 +179,22 @@ def _sent_together(trial: ModelTrial, cases: list[Case]) -> Iterator[list[Case]]
             group, values = [], 0
 
 
-def _submit(models: Sequence[Model], problem: ModelProblem, case: Case) -> None:
-    for model in models:
-        if case not in model.known:
-            model.side.runner.submit(Request("run", model.calling, problem))
+class _Sent(NamedTuple):
+    case: Case
+    problem: ModelProblem
+    order: Array  # for each row, its place in the data
+    replies: list[Callable[[], Reply]]
 
 
-def _replies(models: Sequence[Model], case: Case) -> list[Reply]:
-    replies = []
-    for model in models:
-        if case in model.known:
-            replies.append(Reply({name: stored.read() for name, stored in model.known[case].items()}))
-        else:
-            replies.append(model.side.runner.take())
-    return replies
+def _sent(trial: ModelTrial, models: Sequence[Model], case: Case) -> _Sent:
+    problem, order = trial.recipe.given(case)
+    return _Sent(case, problem, order, [_reply_of(model, case, problem) for model in models])
+
+
+def _reply_of(model: Model, case: Case, problem: ModelProblem) -> Callable[[], Reply]:
+    if case in model.known:
+        return lambda: Reply({name: stored.read() for name, stored in model.known[case].items()})
+    return model.side.run_ahead(Request("run", model.calling, problem))
 
 
 def _check_all_ran(models: Sequence[Model], case: Case, replies: list[Reply]) -> None:
