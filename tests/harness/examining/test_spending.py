@@ -246,5 +246,5 @@ def test_an_error_that_every_guess_meets_is_quoted():
         def forward(self, x):
             return self.missing(x)
 
-    with pytest.raises(UsageError, match="always raised AttributeError.*missing"):
+    with pytest.raises(UsageError, match=r"always raised AttributeError.*missing"):
         compare(Broken(3, 3), Broken(3, 3))
