@@ -11,6 +11,7 @@ import numpy as np
 
 from ....cases.dtypes import Array
 from ....cases.problem import Weights
+from ....implementations.programs.calling import Request
 
 _LARGE = 2**17  # values
 
@@ -21,10 +22,10 @@ class Portable(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, np.generic):
             return _scalar, (np.asarray(value),)
-        if isinstance(value, np.ma.MaskedArray):
-            return _masked, (np.asarray(value.data), np.ma.getmaskarray(value))
         if not isinstance(value, np.ndarray):
             return NotImplemented
+        if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):  # np.ma is slow to import
+            return _masked, (np.asarray(value.data), np.ma.getmaskarray(value))
         if value.dtype.kind in "OT" or not value.size:
             return _from_items, (value.ravel().tolist(), value.dtype if not value.size else object, value.shape)
         order: Literal["C", "F"] = "F" if np.isfortran(value) else "C"
@@ -71,6 +72,10 @@ class TaskWriter:
         self._pipe, self._known = pipe, dict[int, Weights]()
 
     def write(self, task: object) -> None:
+        if isinstance(task, Request):  # it holds no weights, and looking for them takes longer than all the rest
+            Portable(self._pipe, pickle.HIGHEST_PROTOCOL).dump(task)
+            self._known = {}
+            return
         pickler = _Pickler(self._pipe, pickle.HIGHEST_PROTOCOL)
         pickler.known, pickler.met = self._known, {}
         pickler.dump(task)
