@@ -1,28 +1,60 @@
-"""The pages of the docs that are made from data. `make docs` writes them, and the tests check that they are current."""
+"""The parts of the docs that are made from data. The tests check that they are current.
 
+Each part stands between two comments that name it. Without an argument, this writes the causes and the thresholds.
+Given the JSON of a matrix, as in `make docs`, it also writes how the frameworks differ.
+"""
+
+import ast
 import json
+import re
 import sys
+import textwrap
 from pathlib import Path
 
 from rnnparity.implementations.conventions.catalogue import GROUPS
 
 DOCS = Path(__file__).parents[1] / "docs"
+THRESHOLDS = DOCS.parent / "cases" / "thresholds.py"
 
 
 def table(header, rows):
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)) + "\n"
 
 
-def causes_page():
-    page = """# Causes
+def wrapped(text, first="", later=""):
+    lines = textwrap.wrap(text, 120, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)
+    return "\n".join(lines) + "\n"
 
-Every cause that rnnparity can name; [how it finds them](verdict.md#the-diagnosis). A report gives the fitted value,
-and the fix in terms of the side's own arrays. `make docs` writes this page from the catalogue.
-"""
+
+def causes():
+    """List each cause of the catalogue with the words that a report has for it."""
+    parts = []
     for group, conventions in GROUPS.items():
-        rows = [(f"`{k.id}`", k.summary, k.origin, k.fix) for k in conventions]
-        page += f"\n## {group.capitalize()}\n\n" + table(("id", "the side…", "where it comes from", "fix"), rows)
-    return page
+        text = f"### {group.capitalize()}\n\n"
+        for convention in conventions:
+            text += wrapped(f"**`{convention.id}`**: The side {convention.summary}.", "- ", "  ")
+            text += wrapped(f"From: {convention.origin}.", "  - ", "    ")
+            text += wrapped(f"Fix: {convention.fix}.", "  - ", "    ")
+        parts.append(text)
+    return "\n".join(parts)
+
+
+def thresholds():
+    """Make a table for each group. A comment on its own is a heading, and one above a constant is its reason."""
+    source = THRESHOLDS.read_text()
+    lines = source.splitlines()
+    docstring, *assignments = ast.parse(source).body
+    groups, end = {}, docstring.end_lineno
+    for assignment in assignments:
+        above = "\n".join(line.removeprefix("# ") for line in lines[end : assignment.lineno - 1])
+        *heading, reason = above.strip().split("\n\n")
+        if heading:
+            rows = groups.setdefault(heading[-1], [])
+        names = ast.get_source_segment(source, assignment.targets[0])
+        value = ast.get_source_segment(source, assignment.value)
+        rows.append((f"`{names}`", f"`{value}`", " ".join(reason.split()) or "As above."))
+        end = assignment.end_lineno
+    return "\n".join(f"**{title}**\n\n{table(('name', 'value', 'meaning'), rows)}" for title, rows in groups.items())
 
 
 def _unexplained(section):
@@ -42,7 +74,7 @@ def _edge(section, edge):
     return section["edges"].get(edge, "as the reference")
 
 
-def differences_page(matrix):
+def differences(matrix):
     alike = {}
     for side in matrix["sides"]:
         sections = [square["section"] for square in matrix["squares"] if square["side"] == side["name"]]
@@ -59,17 +91,25 @@ def differences_page(matrix):
         alike.setdefault((columns[0] or "none", *said), []).append(f"`{side['name']}`")
     rows = [(", ".join(names), *said) for said, names in alike.items()]
     versions = dict(sorted(version for side in matrix["sides"] for version in side["versions"].items()))
-    return f"""# How the frameworks differ
+    header = ("side", "departure", "a sequence of length 0", "NaN in the padding")
+    return table(header, rows) + "\n" + wrapped(f"Versions: {', '.join(map(' '.join, versions.items()))}.")
 
-Each side against the reference, in float32 on a CPU. A side without options is as canonical as its framework can be
-made; the others select another code path, or a framework's own default. The last two columns are the edges on which
-frameworks share no answer: the reference keeps the initial state through a length of 0, and never reads the padding.
 
-{table(("side", "departure", "a sequence of length 0", "NaN in the padding"), rows)}
-`make docs` writes this page from the project's own matrix. Versions: {", ".join(map(" ".join, versions.items()))}.
-"""
+def with_part(page, name, text):
+    """Return the page's text, with `text` between the two comments of that name."""
+    before, after = re.split(rf"<!-- {name} -->.*<!-- /{name} -->", (DOCS / page).read_text(), flags=re.DOTALL)
+    return f"{before}<!-- {name} -->\n{text}<!-- /{name} -->{after}"
 
+
+def write_part(page, name, text):
+    (DOCS / page).write_text(with_part(page, name, text))
+
+
+# Each has its page, its name and what makes it.
+PARTS = [("causes.md", "causes", causes), ("how-it-works.md", "thresholds", thresholds)]
 
 if __name__ == "__main__":
-    (DOCS / "causes.md").write_text(causes_page())
-    (DOCS / "differences.md").write_text(differences_page(json.loads(Path(sys.argv[1]).read_text())))
+    for page, name, make in PARTS:
+        write_part(page, name, make())
+    if sys.argv[1:]:
+        write_part("causes.md", "differences", differences(json.loads(Path(sys.argv[1]).read_text())))

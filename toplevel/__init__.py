@@ -1,4 +1,4 @@
-"""Are two LSTM or GRU implementations the same up to rounding, why not, and what does it cost?"""
+"""Are two implementations of a recurrent model the same up to rounding, why not, and what does it cost?"""
 
 import importlib
 from typing import TYPE_CHECKING

@@ -52,7 +52,7 @@ class _Grouped(TyperGroup):
 
 app = typer.Typer(
     cls=_Grouped,
-    help="Are two LSTM or GRU implementations the same up to rounding, why not, and what does it cost?",
+    help="Are two implementations of a recurrent model the same up to rounding, why not, and what does it cost?",
     epilog="Exit status: 0 equivalent, 1 different, 2 bad usage or input, 3 inconclusive or could not run.",
     no_args_is_help=True,
     add_completion=False,

@@ -1,4 +1,4 @@
-"""A recording: what sides computed on some cases, in an npz file. docs/recordings.md describes the format.
+"""A recording: what sides computed on some cases, in an npz file. docs/record.md describes the format.
 
 Its arrays are named `SIDE/CASE/TENSOR`. The array `about` holds a JSON text with everything else.
 """

@@ -22,7 +22,7 @@ from rnnparity.implementations.conventions.switches import CANONICAL, Allowance,
 from rnnparity.implementations.frameworks.recent import Recent
 from rnnparity.implementations.reference import evaluate
 
-DOCS = (Path(__file__).parents[2] / "docs" / "implementations.md").read_text()
+DOCS = "".join((Path(__file__).parents[2] / "docs" / page).read_text() for page in ("sides.md", "causes.md"))
 ENTRIES = [e for e in registry.BUILT_IN.values() if "cudnn" not in e.name and e.name != "reference"]
 PATHS = [f"{entry.name}:{path}" for entry in ENTRIES for path in entry.paths]
 

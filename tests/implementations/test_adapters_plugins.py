@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import tomllib
 
-DOCS = (Path(__file__).parents[2] / "docs" / "implementations.md").read_text()
+DOCS = (Path(__file__).parents[2] / "docs" / "contributing.md").read_text()
 
 
 @pytest.fixture

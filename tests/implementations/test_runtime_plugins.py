@@ -15,7 +15,7 @@ POINT = 'tensorrt = "my_runtime:RUNTIME"'
 
 @pytest.fixture
 def installed(cli, tmp_path):
-    assert f'[project.entry-points."rnnparity.runtimes"]\n{POINT}' in (DOCS / "implementations.md").read_text()
+    assert f'[project.entry-points."rnnparity.runtimes"]\n{POINT}' in (DOCS / "contributing.md").read_text()
     (info := tmp_path / "site" / "my_runtime-1.0.dist-info").mkdir(parents=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: my-runtime\nVersion: 1.0\n")
     (info / "entry_points.txt").write_text("[rnnparity.runtimes]\n" + POINT.replace('"', ""))
