@@ -101,7 +101,8 @@ class Settings:
         if self.data is None and (self.hop or self.frame):
             raise UsageError("--hop and --frame cut a recording into frames. Give one with --data FILE.")
         for name in ("timeout", "budget"):
-            if (value := getattr(self, name)) is not None and not (isinstance(value, Real) and 0 < value <= 86_400):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Real) and 0 < float(value) <= 86_400):
                 raise UsageError(f"{name}={value!r} is out of range: use a number of seconds up to 86,400.")
 
     @property
