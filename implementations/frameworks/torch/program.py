@@ -130,7 +130,9 @@ class TorchProgram(PythonProgram):
     def with_weights(self, weights: Outputs) -> Program:
         """A model cannot always be copied, so the other weights are lent to the model itself while it is called."""
         own, changed = self._tensors(), copy.copy(self)
-        tensors = {name: torch.from_numpy(np.require(array, requirements=["C", "W"])) for name, array in weights.items()}
+        tensors = {
+            name: torch.from_numpy(np.require(array, requirements=["C", "W"])) for name, array in weights.items()
+        }
         changed._lent = self._lent | {name: tensor.to(own[name]) for name, tensor in tensors.items()}
         return changed
 
