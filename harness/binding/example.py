@@ -16,6 +16,7 @@ from ...implementations.programs.calling import Calling, Feed, Variant
 from ...implementations.programs.precision import HALF_TYPES
 from ...implementations.programs.program import Description, TensorSpec
 from ...implementations.programs.python import unnamed
+from ...implementations.programs.texts import TEXT
 from ...implementations.programs.trees import Path
 from ..opening.side import Side
 from .arguments import Specs, fillings
@@ -73,9 +74,20 @@ def find_example(sides: Sequence[Side], given: Given) -> Example | Obstacle:
     if rejected.first is None:
         return Obstacle(f"Nothing says what the inputs of {sides[0].label} look like. {GIVE_DATA}")
     probe, values = rejected.first
+    if given.structure.spellings:
+        _check_that_texts_are_taken(sides)
     if given.arrays:
         raise UsageError(f"{probe.complaint(values)} {_declared(sides)}Check the arrays in --data.")
     return Obstacle(f"{rejected.in_words()} {GIVE_DATA}")
+
+
+def _check_that_texts_are_taken(sides: Sequence[Side]) -> None:
+    for side in sides:
+        if side.description.has_signature and all(spec.dtype != TEXT for spec in side.description.inputs):
+            raise UsageError(
+                f"The data holds texts, and {side.label} takes only numbers. Give the numbers that stand for the "
+                "texts, or compare two functions that take text."
+            )
 
 
 def _declared(sides: Sequence[Side]) -> str:

@@ -69,6 +69,7 @@ FAULTS = {
     "h and c crossed": ("streaming", kept_apart, ["state-order"]),
     "length baked in": ("mean over time", lambda n, x: n.head(n.rnn(x)[0].sum(1) / 9), ["fixed-size"]),
     "batch baked in": ("classifier", lambda n, x: zoo.last(n, x).reshape(4, 3), ["fixed-size"]),
+    "scale": ("classifier", lambda n, x: zoo.last(n, 1.01 * x), ["input-scale"]),
     "dropout": ("classifier", lambda n, x: torch.nn.functional.dropout(zoo.last(n, x), 0.3), ["training-mode"]),
 }
 
@@ -86,7 +87,7 @@ def test_a_fault_in_the_wiring_is_named_and_can_be_allowed(name, wiring, causes)
 @pytest.mark.parametrize(
     ("name", "wiring", "place"),
     [
-        ("classifier", lambda n, x: zoo.last(n, 1.01 * x), ("before", "rnn")),
+        ("classifier", lambda n, x: zoo.last(n, x.tanh()), ("before", "rnn")),
         ("convolution", lambda n, x: zoo.last(n, n.conv(x.transpose(1, 2)).relu().transpose(1, 2)), ("before", "rnn")),
         ("classifier", lambda n, x: zoo.last(n, x).tanh(), ("after", "rnn")),
         ("classifier", lambda n, x: n.head(n.rnn(x)[0][:, 0]), ("after", "rnn")),
@@ -278,7 +279,7 @@ def test_two_models_run_whole_unless_one_holds_only_weights():
     ("options", "message"),
     [
         ({"data": np.zeros((2, 5, 7))}, r"on x \(2, 5, 7\). b.onnx takes x as \[batch, time, 6\]"),
-        ({"data": np.array(["a"])}, "Give an array of numbers"),
+        ({"data": np.array(["a"])}, "The data holds texts, and b.onnx takes only numbers"),
         ({"data": "absent.npz"}, "Cannot read absent.npz"),
         ({"data": {"y": np.zeros(3)}}, "no array for x"),
         ({"bind": ["x=input"]}, "Unknown name in b.onnx 'input'"),

@@ -36,7 +36,7 @@ def test_models_that_cannot_run_whole_are_inconclusive_with_their_layers_shown()
 
     result = compare(gru(picky), gru(picky), cases=10)
     assert (result.verdict, [section.verdict for section in result.sections]) == ("inconclusive", ["equivalent"])
-    assert all(text in result.partial for text in ("RuntimeError", "on x (3, 5, 7)", "--data"))
+    assert all(text in result.partial for text in ("It is not known how to call", "guessed inputs", "--data"))
     assert compare(gru(picky), gru(picky), cases=10, scope="layers").headline == "layers equivalent"
     assert compare(gru(picky), gru(picky), cases=10, data=torch.randn(11, 13, 7)).headline == "equivalent"
 
@@ -200,15 +200,18 @@ def test_onnxs_own_cases_run_as_they_are_shipped(index):
     onnx.save(case.model, "m.onnx")
     data = dict(zip((one.name for one in case.model.graph.input), case.data_sets[0][0]))
     is_batch_first = any(one.name == "layout" and one.i for one in case.model.graph.node[0].attribute)
-    for given in (data, None):
+    # Every input within this case's ranges pins its tanh at 1. That would hide a fault, so it earns no pass.
+    is_saturated = case.name == "test_simple_rnn_bidirectional"
+    on_its_data = "inconclusive" if is_saturated else "equivalent"
+    for given, headline in ((data, on_its_data), (None, "equivalent")):
         alone = compare("onnx-reference:m.onnx", "onnx-reference:m.onnx", data=given, cases=10)
-        assert (alone.headline, "layout=1" in str(alone)) == ("equivalent", is_batch_first)
+        assert (alone.headline, "layout=1" in str(alone)) == (headline, is_batch_first)
         assert "P" not in [link.names[0][-1] for link in alone.binding if link.role == "state"]
     across = compare("m.onnx", "onnx-reference:m.onnx", data=data, cases=20)
     if is_batch_first:
         assert across.verdict == "error"  # ONNX Runtime has no such layout
     else:
-        assert across.headline == "equivalent", across
+        assert across.headline == on_its_data, across
 
 
 def test_nested_keras_inputs_and_a_masking_layers_own_value():
