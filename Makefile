@@ -83,7 +83,7 @@ build/recurrences/installed: tests/recurrences.txt | .venv/installed
 	touch $@
 
 test-recurrences: build/recurrences/installed
-	HF_HUB_OFFLINE=1 $(BIN)/python -m pytest -m recurrences -o pythonpath='tests build/recurrences' tests/harness/commands/compare/whole
+	HF_HUB_OFFLINE=1 $(BIN)/python -m pytest -m recurrences -o pythonpath='tests build/recurrences' tests/harness/commands
 
 test-install: .venv/installed
 	$(BIN)/python -m pytest -m install tests/test_install.py

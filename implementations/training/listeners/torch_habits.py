@@ -62,7 +62,8 @@ class TorchHabits:
 
     def _listen_to_updates(self) -> None:
         wrap(torch.optim.Optimizer, "__init__", self._make_optimizer)
-        wrap(nn.utils, "clip_grad_norm_", self._clip_norm)
+        for name in {"clip_grad_norm_", "clip_grads_with_norm_"} & vars(nn.utils).keys():
+            wrap(nn.utils, name, self._clip_norm)
         wrap(nn.utils, "clip_grad_value_", self._clip_value)
         for name in ("clamp_", "clip_", "clamp"):
             if hasattr(torch.Tensor, name):
