@@ -69,6 +69,18 @@ def name_the_rest(pair: Pair, traced: Traced, outcomes: dict[str, Outcome]) -> N
         _leave_unexplained(traced, STATISTICS, left, outcomes)
 
 
+def drop_consequences(pair: Pair, traced: Traced, outcomes: dict[str, Outcome]) -> None:
+    """A faulty model gets other scores, so its best epoch may be another. That is no second cause."""
+    findings = findings_in(outcomes)
+    causes = [_causes_of(pair, traced.parts[key], GRADIENTS, findings) for key in traced.partings(GRADIENTS)]
+    if all(named and all(is_allowed(cause, pair.settings.allow) for cause in named) for named in causes):
+        return
+    validation = outcomes["validation"]
+    for finding in [finding for finding in validation.findings if finding.follows_scores]:
+        validation.findings.remove(finding)
+        validation.not_covered.append("which update's weights are kept, since the scores differ")
+
+
 def _leave_unexplained(traced: Traced, check: str, left: dict[str, int], outcomes: dict[str, Outcome]) -> None:
     if any(outcome.unexplained for outcome in outcomes.values()):
         return

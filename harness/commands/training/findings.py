@@ -22,6 +22,7 @@ class Finding:
     mending: Mending | None = None  # what undoes it from outside
     reach: tuple[str, ...] | None = None  # the checks of the traces in which it shows, if not those usual for its cause
     changes_batches: bool = False  # with it, the two do not meet the same examples in the same updates
+    follows_scores: bool = False  # a script with A's habits would show it too, if its model gave other scores
 
 
 @dataclass

@@ -83,6 +83,7 @@ def examine(
         pair.traced = replace(pair.traced, twins=attempts.twins(pair.traced))
     if pair.traced:
         accounting.name_the_rest(pair, pair.traced, outcomes)
+        accounting.drop_consequences(pair, pair.traced, outcomes)
         _settle(pair, pair.traced, outcomes)
     outcomes["data"].notes.extend(notes_on_data)
     return Examined(record_of(pair, outcomes, is_final=True), pair, [finding for _, finding in ranked(outcomes)])

@@ -111,16 +111,16 @@ def _compare_weights(pair: Pair, a: Trace, b: Trace, outcome: Outcome) -> None:
     is_alike = pair.traced.updates_agree
     for update, of_a, of_b in pair.traced.side_by_side():
         if _differ(of_a.origin, of_b.origin, is_alike):
-            return _add(outcome, f"starts update {update + 1:,} from {_named(of_b.origin)}", of_a.origin)
+            return _add(outcome, f"starts update {update + 1:,} from {_named(of_b.origin)}", of_a.origin, of_b.origin)
     for updates in sorted(a.evaluations.keys() & b.evaluations.keys()):
         used = [[seen.origin for seen in trace.evaluations[updates]] for trace in (a, b)]
         if all(_differ(of_a, of_b, is_alike) for of_a in used[0] for of_b in used[1]):
-            return _add(outcome, f"validates {_named(used[1][0])} after update {updates:,}", used[0][0])
+            return _add(outcome, f"validates {_named(used[1][0])} after update {updates:,}", used[0][0], used[1][0])
     if not (a.end.finished and b.end.finished):
         return None
     kept_a, kept_b = _kept(a, b), _kept(b, a)
     if _differ(kept_a, kept_b, is_alike):
-        _add(outcome, f"keeps {_named(kept_b)}", kept_a)
+        _add(outcome, f"keeps {_named(kept_b)}", kept_a, kept_b)
     return None
 
 
@@ -149,6 +149,8 @@ def _named(origin: Origin | None) -> str:
     return f"the weights of update {origin.update:,}"
 
 
-def _add(outcome: Outcome, summary: str, of_a: Origin | None) -> None:
+def _add(outcome: Outcome, summary: str, of_a: Origin | None, of_b: Origin | None) -> None:
     fix = "choose, restore and average the weights as A does: by the same score, in the same direction"
-    outcome.findings.append(Finding("kept-weights", f"{summary}, and A {_named(of_a)}", fix))
+    is_average = any(origin is not None and origin.update is None for origin in (of_a, of_b))
+    summary += f", and A {_named(of_a)}"
+    outcome.findings.append(Finding("kept-weights", summary, fix, follows_scores=not is_average))

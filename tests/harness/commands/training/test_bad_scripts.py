@@ -110,3 +110,10 @@ def test_ctrl_c_leaves_nothing_changed_and_no_scratch_folder(owned, tmp_path_fac
         assert "Traceback" not in running.communicate(timeout=30)[1]
     assert running.returncode == 130
     assert contents(owned) == before and not list(scratch.iterdir())
+
+
+def test_a_script_starts_without_tf32_and_leaves_the_gpu_s_memory_to_the_other(cli, tmp_path):
+    names = "NVIDIA_TF32_OVERRIDE", "XLA_PYTHON_CLIENT_PREALLOCATE", "TF_FORCE_GPU_ALLOW_GROWTH"
+    (tmp_path / "train.py").write_text(f"import os\nraise RuntimeError(' '.join(os.environ[name] for name in {names}))")
+    done = cli("training", "train.py", "train.py", env=os.environ | {"NVIDIA_TF32_OVERRIDE": "1"})
+    assert "RuntimeError: 0 false true" in done.stderr

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import tomli
-from training_loops import CLASSIFIER, FIT, JITTED, LOOP_FAULTS, RIGHT_LOOPS, SESSION, classifier, edited
+from training_loops import CLASSIFIER, FIT, JITTED, LOOP_FAULTS, RIGHT_LOOPS, SESSION, WITH_STOPPING, classifier, edited
 
 from rnnparity import compare_training
 
@@ -193,3 +193,12 @@ def test_what_runs_in_a_script_s_interpreter_is_python_3_7():
     assert len(paths) > 20
     for path in paths:
         ast.parse(path.read_text(), feature_version=(3, 7))
+
+
+def test_another_best_epoch_is_no_cause_where_the_model_is_faulty(trained):
+    original = classifier(WITH_STOPPING)
+    port = edited(original, [(", batch_first=True", ""), ("model.load_state_dict(kept)", "pass")])
+    result = trained(original, port)
+    assert "axes-swapped" in causes(result) and "kept-weights" not in causes(result), str(result)
+    assert "which update's weights are kept" in str(result)
+    assert "kept-weights" in causes(trained(original, port, allow=["axes-swapped"]))

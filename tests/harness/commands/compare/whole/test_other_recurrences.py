@@ -35,14 +35,14 @@ def test_the_stepwise_form_is_the_whole_one(build):
     assert result and holding(result)["streams"], result
 
 
-def test_xlstms_chunks_are_its_parallel_form():
+def test_xlstms_chunks_are_its_parallel_form_only_where_they_are_whole():
     from xlstm.blocks.mlstm.backends import chunkwise_simple, parallel_stabilized_simple
 
-    result = compare(
-        parallel_stabilized_simple, chunkwise_simple, data=(Q, K, V, GATE[..., None], OTHER_GATE[..., None] + 3)
-    )
-    assert result.equivalent, result
-    assert "steps other than a multiple of 64" in result.sections[0].not_covered
+    data = Q, K, V, GATE[..., None], OTHER_GATE[..., None] + 3
+    whole = compare(parallel_stabilized_simple, chunkwise_simple, data=data, pin={"steps": 128})
+    assert whole.equivalent, whole
+    result = compare(parallel_stabilized_simple, chunkwise_simple, data=data)
+    assert [cause.id for cause in result.causes] == ["chunk-boundary"], result
 
 
 @pytest.mark.parametrize(
