@@ -12,7 +12,7 @@ from ....cases.models.problem import ModelProblem
 from ....cases.problem import Gradient, Outputs
 from ....cases.thresholds import MOST_SEARCH_COST, SEARCH_MARGIN, THRESHOLD
 from ....implementations.programs.calling import Request
-from ....implementations.programs.departure import Departures, Sites
+from ....implementations.programs.departure import Departures, Sites, around_of
 from ...judging.models.columns import column_sizes
 from ...judging.outcome import Outcome
 from ...running.models.trial import ModelTrial
@@ -26,6 +26,7 @@ _USUAL_STEPS, _COST_ALONE = 32, 8
 # What a suspect costs for each step, in about the time of one product of the reference.
 _TURN_ALONE, _TURN_IN_ROWS = 40_000, 2_000  # of a loop in Python
 _RUNTIMES_ARE_QUICKER = 4  # than the reference, by this factor
+_MOST_BLOCKS = 4000  # calls, for the suspects that lose their state and so run a block of steps at a time
 _LOOKING_AHEAD = 16  # at least so many further steps are run where later steps change earlier outputs
 
 
@@ -70,6 +71,7 @@ class Bench:
         self.calling, self.sites = trial.callings_for(outcome.case)[side], Sites()
         self.work = 0.0  # about how many suspects could have run on a few steps in the time so far
         self._cost = 0.0  # of those, by the size of the model
+        self._blocks = 0
         planted, other = (outcome.got, outcome.wanted)[:: -1 if side else 1]
         rows = len(self.problem.lengths)
         names = [name for name in outcome.gaps if not isinstance(name, Gradient) and other[name].shape[1] == rows]
@@ -93,6 +95,16 @@ class Bench:
     def is_spent(self) -> bool:
         """Whether no further large batch of suspects may be started."""
         return self._cost > MOST_SEARCH_COST
+
+    @property
+    def is_spent_on_resets(self) -> bool:
+        """Whether the suspects that lose their state have had their share. Each costs a call for every block."""
+        return self._blocks > _MOST_BLOCKS
+
+    def _blocks_of(self, suspects: Sequence[Departures], problem: ModelProblem) -> int:
+        periods = [around_of(suspect).reset_every for suspect in suspects]
+        calls = set(periods) if self.sites.in_rows else periods
+        return sum(problem.steps // period for period in calls if period)
 
     def _cost_of(self, suspect: Departures, problem: ModelProblem) -> float:
         products = self.trial.sides[self.side].description.weight_bytes / 4 * len(problem.lengths)
@@ -205,6 +217,7 @@ class Bench:
                 break
             chosen = tuple(suspects[start : start + at_once])
             self._cost += sum(self._cost_of(suspect, window.problem) for suspect in chosen)
+            self._blocks += self._blocks_of(chosen, window.problem)
             outputs = self._outputs(chosen, window.problem)
             if all(name in outputs and outputs[name].shape[1] > at[0].max() for name, at in window.places.items()):
                 parts = [outputs[name][(slice(None), *at)] for name, at in window.places.items()]

@@ -111,8 +111,12 @@ class Search:
         for count, held in enumerate(itertools.islice(self._promising(), most)):
             if bench.work > _MOST_WORK or bench.is_spent:
                 break
+            # One that is right for longer than the unchanged side has earned its cost.
+            may_reset = held in self._leads or not bench.is_spent_on_resets
+            if not may_reset and around_of((held,)).reset_every:
+                continue
             if np.isfinite(later := self._onset((held,))):
-                resets = lineup.resets(bench, int(later), of_all_layers=held in self._leads)
+                resets = lineup.resets(bench, int(later), of_all_layers=held in self._leads) if may_reset else []
                 beside = general if later > onset + _MORE_STEPS else others
                 # Each activation costs a run of its own, and all other suspects share a few.
                 yield self._beside((held,), [*resets, *(each for each in beside if each.cause not in _COSTLY)])
@@ -308,7 +312,9 @@ class Search:
                 self._leads.append(suspects[int(onsets.argmax())][0])
             suspects = list(itertools.compress(suspects, np.isinf(onsets)))
         fewest = min(map(len, suspects), default=0)
-        plain = [rounded(self._bench, suspect, window) for suspect in suspects if len(suspect) == fewest]
+        # Rounding costs many runs, and gives no suspect the evidence that it lacks.
+        evident = [suspect for suspect in suspects if len(suspect) == fewest and self._has_evidence(suspect, window)]
+        plain = [rounded(self._bench, suspect, window) for suspect in evident]
         return [suspect for suspect in dict.fromkeys(plain) if self._has_evidence(suspect, window)]
 
     def _has_evidence(self, suspect: Departures, window: Window) -> bool:
