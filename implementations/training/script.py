@@ -44,6 +44,7 @@ class RaisedInTraining(Unavailable):
 @dataclass(frozen=True)
 class Script:
     label: str
+    typed: str  # the label, without the letter that tells two of one name apart
     path: str  # as the script's process sees it
     arguments: tuple[str, ...]
     limits: str  # what it cannot write, in a sentence
@@ -91,7 +92,7 @@ class Script:
             return tracer.never_updates()
         return (
             "ran to its end, and rnnparity saw no gradient in torch, Keras, TensorFlow or JAX. If it trains only with "
-            f'some arguments, give them in quotes: "{self.label} --train". If it trains in other processes, as under '
+            f'some arguments, give them in quotes: "{self.typed} --train". If it trains in other processes, as under '
             "torch.multiprocessing.spawn, have it train in its own. If it computes its gradients by hand, give its "
             "forward and backward pass to `rnnparity compare`."
         )
@@ -111,8 +112,8 @@ class Script:
         if updates:
             return RaisedInTraining(f"{error} That was after update {updates:,}.")
         if isinstance(raised, SystemExit):
-            return UsageError(f'{error} If it needs arguments, give them in quotes: "{self.label} --lr 1".')
-        return UsageError(f"{error} It was run as `python {self.label}` from this folder, and had made no update.")
+            return UsageError(f'{error} If it needs arguments, give them in quotes: "{self.typed} --lr 1".')
+        return UsageError(f"{error} It was run as `python {self.typed}` from this folder, and had made no update.")
 
 
 def _listen(listener: str, tracer: Tracer, module: Any) -> None:

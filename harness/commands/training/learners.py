@@ -117,7 +117,8 @@ def start_script(spec: str, settings: Settings, opened: ExitStack) -> tuple[Lear
     scratch = opened.enter_context(open_scratch(Path(path)))
     learner = Learner(spec, start_process(spec, python, scratch, settings.timeout or _ANSWER_SECONDS))
     opened.callback(learner.channel.close)
-    return learner, Script(spec, str(scratch.as_seen(Path(path))), tuple(arguments), scratch.limits()), scratch
+    script = Script(spec, spec, str(scratch.as_seen(Path(path))), tuple(arguments), scratch.limits())
+    return learner, script, scratch
 
 
 def open_objects(spec: object, settings: Settings, data: Batching | None, opened: ExitStack) -> Learner:

@@ -25,6 +25,7 @@ _MOST_ALONE = 16  # suspects in a request, if each needs a call of its own
 _USUAL_STEPS, _COST_ALONE = 32, 8
 # What a suspect costs for each step, in about the time of one product of the reference.
 _TURN_ALONE, _TURN_IN_ROWS = 40_000, 2_000  # of a loop in Python
+_FRAME_ALONE = 300_000  # a call of a model that takes one frame
 _RUNTIMES_ARE_QUICKER = 4  # than the reference, by this factor
 _MOST_BLOCKS = 4000  # calls, for the suspects that lose their state and so run a block of steps at a time
 _LOOKING_AHEAD = 16  # at least so many further steps are run where later steps change earlier outputs
@@ -109,6 +110,8 @@ class Bench:
     def _cost_of(self, suspect: Departures, problem: ModelProblem) -> float:
         products = self.trial.sides[self.side].description.weight_bytes / 4 * len(problem.lengths)
         turn = _TURN_IN_ROWS if self.sites.in_rows else _TURN_ALONE
+        if self.calling.frame and not self.sites.in_rows:
+            turn = max(turn, _FRAME_ALONE // self.calling.frame)
         if not self.sites.in_rows and all(departure.is_around for departure in suspect):
             return problem.steps * (products / _RUNTIMES_ARE_QUICKER + turn)
         return problem.steps * (products + turn * (1 + self.sites.turns))

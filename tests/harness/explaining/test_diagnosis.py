@@ -16,7 +16,8 @@ def named(result):
 def test_every_cause_has_a_planted_fault():
     # The others are planted in test_functions.py, and in the tests of model files and of whole models.
     elsewhere = {"backward-only", "different-weights", "fixed-size", "training-mode", "looks-ahead", "peepholes"}
-    elsewhere |= {"chunk-boundary"} | {convention.id for convention in GROUPS["training"]}
+    elsewhere |= {"chunk-boundary", "state-saturates", "input-clipped"}
+    elsewhere |= {convention.id for group in ("training", "around the model") for convention in GROUPS[group]}
     assert causes(FAULTS) == CAUSES.keys() - elsewhere
 
 

@@ -44,7 +44,7 @@ def owned(tmp_path):
 @pytest.mark.parametrize(
     ("text", "status", "words"),
     [
-        ("x = 1\n1 / 0", 2, ["ZeroDivisionError", "train.py, line 2", "python train.py"]),
+        ("x = 1\n1 / 0", 2, ["ZeroDivisionError", "train.py, line 2", "`python train.py`"]),
         ("x = (", 2, ["SyntaxError"]),
         ("print('done')", 2, ["saw no gradient", "arguments"]),
         ("import no_such_package", 3, ["no_such_package", "Install", "--python"]),

@@ -116,7 +116,7 @@ def test_an_absolute_error_is_not_taken_for_a_broadcast(trained):
 
 
 def test_a_vocabulary_from_a_set_is_the_same_in_both_processes():
-    lookup = "order = [int(word) for word in set(map(str, range(96)))]\nx, y = x[order], y[order]\nclass "
+    lookup = "order = [int(word) for word in set(map(str, range(64)))]\nx, y = x[order], y[order]\nclass "
     Path("a.py").write_text(classifier([("class ", lookup)]))
     assert compare_training("a.py", "a.py", steps=2)
 
@@ -197,8 +197,10 @@ def test_what_runs_in_a_script_s_interpreter_is_python_3_7():
 
 def test_another_best_epoch_is_no_cause_where_the_model_is_faulty(trained):
     original = classifier(WITH_STOPPING)
-    port = edited(original, [(", batch_first=True", ""), ("model.load_state_dict(kept)", "pass")])
+    port = edited(
+        original, [("torch.cat([last[0], last[1]], 1)", "steps[:, -1]"), ("model.load_state_dict(kept)", "pass")]
+    )
     result = trained(original, port)
-    assert "axes-swapped" in causes(result) and "kept-weights" not in causes(result), str(result)
+    assert "reverse-last-step" in causes(result) and "kept-weights" not in causes(result), str(result)
     assert "which update's weights are kept" in str(result)
-    assert "kept-weights" in causes(trained(original, port, allow=["axes-swapped"]))
+    assert "kept-weights" in causes(trained(original, port, allow=["reverse-last-step"]))

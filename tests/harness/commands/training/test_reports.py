@@ -32,7 +32,7 @@ def test_the_guide_s_first_command_and_its_reports(cli, tmp_path):
     failed = [case.get("name") for case in cases if case.find("failure") is not None]
     assert len(cases) == 9 and failed == ["parameters", "start", "forward"]
     page = (tmp_path / "training.html").read_text()
-    assert page.count("<polyline") == 2 and "lstm.weight_hh_l0" in page
+    assert page.count("<polyline") == 3 and "they part at update 1" in page and "lstm.weight_hh_l0" in page
     assert not (tmp_path / "original.keras").exists() and not (tmp_path / "retrained.pt").exists()
 
 
