@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import pytest
 from kernel import allowed_ways
 
 pytest_plugins = ["pytester"]
+gc.set_threshold(50_000)  # with all the frameworks in one process, collecting takes a twentieth of the time
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 if not allowed_ways():  # the tests' training scripts write only to folders of the tests
