@@ -153,6 +153,8 @@ def _otherwise_activated(pair: Pair, of_a: Loss, of_b: Loss, batch: int) -> list
                 continue
             rest = _but_for_scale(pair, *((of_a, loss) if side else (loss, of_b)))
             if rest is not None:
+                if _applies_it_itself(pair, view, changed, batch):
+                    return [_activated_before_the_loss(pair, pair.views[1 - side], changed), *rest]
                 return [_misfed(pair, view, changed), *rest]
     return []
 
@@ -166,6 +168,28 @@ def _other_activations(view: View, other: View) -> Iterator[dict[str, Activation
         for kind in ("", "log-softmax", "softmax", "sigmoid"):
             if Activation(kind).rank != own.rank:
                 yield {key: Activation(kind, axis)}
+
+
+def _applies_it_itself(pair: Pair, view: View, changed: dict[str, Activation], batch: int) -> bool:
+    """Say whether the loss is a cross-entropy of logits. Its gradient then moves just as their activation does."""
+    key, activation = next(iter(changed.items()))
+    if view.activations[key].kind or activation.rank < 2:
+        return False
+    points = pair.logits, {name: -values for name, values in pair.logits.items()}
+    first, second = (view.loss_at(logits, view.activations, view.batches[batch]).gradient[key] for logits in points)
+    moved = activation.of(pair.logits[key]) - activation.of(-pair.logits[key])
+    is_counted = first != second
+    return _factor(moved[is_counted], (first - second)[is_counted]) is not None
+
+
+def _activated_before_the_loss(pair: Pair, view: View, changed: dict[str, Activation]) -> Finding:
+    """The activation stands in the loop, between the model and the loss."""
+    kind, where = next(iter(changed.values())).kind, view.learner.line("loss")
+    if view.learner is pair.a:
+        summary = f"gives its loss the logits, and A takes a {kind} of them before a loss that applies another"
+        return Finding("activation-twice", summary, f"A is the one to change{where}", kind)
+    summary = f"takes a {kind} of its logits, and its loss applies another"
+    return Finding("activation-twice", summary, f"give the loss the logits, without that {kind}{where}", kind)
 
 
 def _misfed(pair: Pair, view: View, changed: dict[str, Activation]) -> Finding:

@@ -204,3 +204,21 @@ def test_another_best_epoch_is_no_cause_where_the_model_is_faulty(trained):
     assert "reverse-last-step" in causes(result) and "kept-weights" not in causes(result), str(result)
     assert "which update's weights are kept" in str(result)
     assert "kept-weights" in causes(trained(original, port, allow=["reverse-last-step"]))
+
+
+@pytest.mark.parametrize(
+    ("loss", "kind"),
+    [
+        ("cross_entropy({}, labels)", "softmax(-1)"),
+        ("binary_cross_entropy_with_logits({}, F.one_hot(labels, 2).float())", "sigmoid()"),
+    ],
+)
+def test_an_activation_between_the_model_and_its_loss_is_laid_to_the_script_that_has_it(trained, loss, kind):
+    right, twice = (
+        classifier([("cross_entropy(model(inputs), labels)", loss.format(outputs))])
+        for outputs in ("model(inputs)", f"model(inputs).{kind}")
+    )
+    (in_b,), (in_a,) = trained(right, twice, steps=2).causes, trained(twice, right, steps=2).causes
+    assert (in_b.id, in_a.id) == ("activation-twice", "activation-twice")
+    assert in_b.fix.startswith("give the loss the logits") and "b.py, line" in in_b.fix
+    assert in_a.fix.startswith("A is the one to change (a.py")
