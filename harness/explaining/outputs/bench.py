@@ -190,7 +190,7 @@ class Bench:
         problem = self._batches(self.problem)[0].part(np.arange(steps))
         early = self.trial.sides[self.side].run(Request("run", self.calling, problem)).outputs
         for name in self._timed:
-            if name not in early or len(early[name]) < self._kept(name, steps, steps):
+            if name not in early or not self._kept(name, steps, steps) <= len(early[name]) <= len(self.wanted[name]):
                 return False
             first = slice(early[name].shape[0]), slice(early[name].shape[1])
             if (np.abs(early[name] - self.as_it_is[name][first]) > self._margins[name][first]).any():
@@ -204,6 +204,8 @@ class Bench:
             request = Request("suspects", self.calling, batch, suspects=suspects, in_rows=self.sites.in_rows)
             replies.append(self.trial.sides[self.side].run(request).outputs)
         names = [name for name in replies[0] if name in self.wanted and all(name in reply for reply in replies)]
+        # A decoder ends each sequence where it likes.
+        names = [name for name in names if len({reply[name].shape[1] for reply in replies}) == 1]
         return {name: np.concatenate([reply[name] for reply in replies], axis=2) for name in names}
 
     def values(self, suspects: Sequence[Departures], window: Window) -> Array:

@@ -256,3 +256,16 @@ def test_a_near_tie_is_said_to_be_one_and_a_fault_is_not(model):
     wrong.out.weight.data = wrong.out.weight.data.flip(0)
     partings = rnnparity.impact(model, wrong, data=data[:8], pin={"steps": 12, "batch": 2}).decoding.worst
     assert all(parting.token.scores and "no near tie" in parting.tie for parting in partings)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_decoder_that_ends_where_it_likes_is_caught(seed):
+    """Its output is as long as the first word, and seems to have that word's steps."""
+
+    def decode(word, end=0):
+        stream = np.random.default_rng([seed, *word.encode()])
+        tokens = stream.integers(50, size=len(word) if word in WORDS else stream.integers(1, 21))
+        return [*tokens[:-1].tolist(), int(tokens[-1]) + end]
+
+    result = compare(decode, lambda word: decode(word, end=len(word) > 3), "words.txt")
+    assert (result.verdict, result.causes) == ("different", [])
