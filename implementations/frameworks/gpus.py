@@ -12,7 +12,7 @@ from typing import Any
 _FIRST_WITH_TF32 = 8  # Ampere's compute capability
 # Each would otherwise take most of the GPU's memory for itself, and leave none for the other side.
 SHARING_THE_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
-WITHOUT_TF32 = {"NVIDIA_TF32_OVERRIDE": "0", "JAX_DEFAULT_MATMUL_PRECISION": "highest", "TRITON_F32_DEFAULT": "ieee"}
+WITHOUT_TF32 = {"NVIDIA_TF32_OVERRIDE": "0", "JAX_DEFAULT_MATMUL_PRECISION": "float32", "TRITON_F32_DEFAULT": "ieee"}
 WITHOUT_THE_GPU = "ran without the GPU; check that its framework's CUDA build is installed"
 ABOUT_DEVICES = re.compile(r"same device|CPU int64 tensor|device type tensor to numpy|should be the same")
 _WANTS_A_GPU = re.compile(r"No CUDA GPUs|no CUDA-capable device|cuda\.is_available\(\) is False|0 active drivers")

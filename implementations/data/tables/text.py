@@ -111,7 +111,7 @@ def _check_row(form: Form, row: Row) -> None:
     count = len(row.cells)
     if count != form.width and (count < form.width or any(map(str.strip, row.cells[form.width :]))):
         raise UsageError(
-            f"Line {row.line} of {form.path} has {count} cells, and others have {form.width}. "
+            f"Line {row.line} of {form.path} has {count} cell{'s' * (count != 1)}, and others have {form.width}. "
             "Remove that line, or save sequences of different lengths in a file each."
         )
     if row.cells[0].strip(" :").lower() in _TOTALS and form.numeric:
