@@ -327,9 +327,16 @@ def _torch_loop(r):
         batches.append("    xb, yb, sb, y2b, nb = (a[rows] for a in arrays)")
     clips = {
         "global": "nn.utils.clip_grad_norm_(net.parameters(), {})",
-        "each": "[nn.utils.clip_grad_norm_(p, {}) for p in net.parameters()]",
+        # Keras holds the two biases of a GRU in one array, and so it clips them together.
+        "each": "[nn.utils.clip_grad_norm_(group, {}) for group in as_in_keras.values()]",
         "value": "nn.utils.clip_grad_value_(net.parameters(), {})",
     }
+    if r.clip and r.clip[0] == "each":
+        setup += [
+            "as_in_keras = {}",
+            "for name, p in net.named_parameters():",
+            '    as_in_keras.setdefault(name.replace("bias_hh", "bias_ih"), []).append(p)',
+        ]
     step = [*_when(not r.has("never zeroed"), "optimizer.zero_grad()"), *_torch_loss(r), "loss.backward()"]
     step += [clips[r.clip[0]].format(r.clip[1])] if r.clip else []
     step += ["optimizer.step()", *_when(r.schedule == "cosine", "scheduler.step()")]
