@@ -1,5 +1,7 @@
 """The values of one input of a whole model, for one case."""
 
+import functools
+
 import numpy as np
 
 from ..case import EVERY_ID, Case
@@ -19,8 +21,12 @@ class Drawing:
 
     def __init__(self, case: Case, frame: int, padding_value: float) -> None:
         self.case, self.frame, self.padding_value = case, frame, padding_value
-        self.stream = np.random.RandomState(case.seed)
         self.lengths = frame * np.array(case.lengths or (case.steps,) * case.batch)
+
+    @functools.cached_property
+    def stream(self) -> np.random.RandomState:
+        """It is slow to make, and most of the user's data needs none."""
+        return np.random.RandomState(self.case.seed)
 
     def array(self, one: ModelInput, shape: tuple[int, ...]) -> Array:
         front = one.axes.to_front(np.broadcast_to(0.0, shape)).shape

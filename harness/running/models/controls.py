@@ -24,6 +24,7 @@ from .trial import ModelTrial
 
 _HEAVY = 20_000_000  # bytes of weights; each planted fault costs a copy of them
 _FIRST_IN_A_HEAVY_MODEL = 0.01
+_LONG = 1000  # steps; each planted fault costs some twenty runs of its case
 _LARGEST_CASES = 6
 _USUAL_STEPS = 8
 _GIVE_DATA = "Give inputs on which the model's answer varies, with --data FILE (data= in Python)."
@@ -216,7 +217,8 @@ class _Planter:
 
     def _refined(self, share: float, seen: Outcome) -> float:
         """A smaller change, as far as the gap promises. It counts only if it is planted and seen too."""
-        if self._is_heavy or self.judged or seen.gap >= HUGE or not self._moves_in_proportion:
+        is_costly = self._is_heavy or seen.case.steps > _LONG
+        if is_costly or self.judged or seen.gap >= HUGE or not self._moves_in_proportion:
             return share
         smaller = rounded_up(share * CLOSE_CALL / seen.gap)
         while smaller < share and self._planted(smaller, seen.case).status != "differed":
