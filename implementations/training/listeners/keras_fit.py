@@ -265,6 +265,7 @@ class FitListener:
 
     def _after_step(self, model: Any, reported_loss: float) -> None:
         wait_for_taps(self._backend)
+        self._weights.take_state_back()
         tracer, heard, optimizer = self._tracer, self._heard, inner(model.optimizer)
         results = heard.get("results", {})
         passes = getattr(optimizer, "gradient_accumulation_steps", None) or 1

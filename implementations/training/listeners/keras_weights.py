@@ -99,11 +99,11 @@ class KerasWeights(Listener):
         return False
 
     def read(self) -> Named:
-        self._take_state_back()
+        self.take_state_back()
         return {name: as_array(variable) for name, variable in self.variables.items()}
 
     def write(self, weights: Named) -> None:
-        self._take_state_back()
+        self.take_state_back()
         for name, values in weights.items():
             variable = self.variables[name]
             if _is_in_a_graph(variable):
@@ -143,7 +143,7 @@ class KerasWeights(Listener):
         frozen = tuple(name for name, variable in self.variables.items() if not variable.trainable)
         return Met(self.framework, self.read(), frozen, self._layers)
 
-    def _take_state_back(self) -> None:
+    def take_state_back(self) -> None:
         """JAX keeps the variables to itself while it trains."""
         for model in self.models:
             if getattr(model, "_jax_state", None) and not model._jax_state_synced:

@@ -1,12 +1,14 @@
 """The guide's first command, as a user runs it; and the views of a stored result."""
 
 import json
+import os
 import re
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import msgspec
+import pytest
 from generate_docs import DOCS
 
 from rnnparity.reports.html.page import to_html
@@ -49,3 +51,10 @@ def test_a_user_s_names_stay_text():
     assert "<script>" not in to_html(record)
     assert "<script>" in ElementTree.fromstring(to_junit(record)).find(".//failure").text
     assert all("\x1b" not in view for view in (str(record), to_html(record), to_junit(record)))
+
+
+@pytest.mark.parametrize("backend", ["jax", "torch"])
+def test_the_guide_s_scripts_on_keras_s_other_backends(cli, tmp_path, backend):
+    shutil.copytree(DOCS / "examples", tmp_path, dirs_exist_ok=True)
+    done = cli("training", "original.py", "retrained.py", "--steps", 3, env=os.environ | {"KERAS_BACKEND": backend})
+    assert done.returncode == 1 and "axes-swapped" in done.stdout and "two-biases" in done.stdout, done
