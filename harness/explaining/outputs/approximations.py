@@ -54,7 +54,7 @@ class _Gap:
     @property
     def may_be_one(self) -> bool:
         sites = self.bench.sites
-        if any(side.description.precision == "int8" for side in self.bench.trial.sides):
+        if any(self.bench.trial.precision_of(side) == "int8" for side in (0, 1)):
             return False  # no table reproduces the noise of eight bits
         can_be_planted = sites.has_activations or (sites.layers and not sites.only_weights)
         is_everywhere = (np.abs(self.gap) > self.window.printed).mean() > _LEAST_MOVED if self.gap.size else False

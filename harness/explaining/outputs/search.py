@@ -315,7 +315,9 @@ class Search:
         # Rounding costs many runs, and gives no suspect the evidence that it lacks.
         evident = [suspect for suspect in suspects if len(suspect) == fewest and self._has_evidence(suspect, window)]
         plain = [rounded(self._bench, suspect, window) for suspect in evident]
-        return [suspect for suspect in dict.fromkeys(plain) if self._has_evidence(suspect, window)]
+        return [
+            suspect for suspect in dict.fromkeys(plain) if suspect in evident or self._has_evidence(suspect, window)
+        ]
 
     def _has_evidence(self, suspect: Departures, window: Window) -> bool:
         """Each departure must put right more than could be chance. A value that repeats counts once."""

@@ -233,11 +233,8 @@ class TorchHabits:
 
     def _clip_norm(self, clip: Any, parameters: Any, max_norm: float, *others: Any, **options: Any) -> Any:
         tensors = [parameters] if torch.is_tensor(parameters) else list(parameters)
-        is_one = len(tensors) == 1 or [tensor.dim() for tensor in tensors] == [
-            1,
-            1,
-        ]  # two biases are one array in Keras
-        is_alone = is_one and len(self._modules.parameters()) > len(tensors)
+        are_two_biases = [tensor.dim() for tensor in tensors] == [1, 1]  # Keras holds them in one array
+        is_alone = (len(tensors) == 1 or are_two_biases) and len(self._modules.parameters()) > len(tensors)
         self._note_clipping(EACH_NORM if is_alone else GLOBAL_NORM, max_norm)
         return clip(tensors, max_norm, *others, **options)
 

@@ -153,7 +153,7 @@ def _otherwise_activated(pair: Pair, of_a: Loss, of_b: Loss, batch: int) -> list
                 continue
             rest = _but_for_scale(pair, *((of_a, loss) if side else (loss, of_b)))
             if rest is not None:
-                if _applies_it_itself(pair, view, changed, batch):
+                if _applies_it_itself(pair, view, (of_a, of_b)[side], changed, batch):
                     return [_activated_before_the_loss(pair, pair.views[1 - side], changed), *rest]
                 return [_misfed(pair, view, changed), *rest]
     return []
@@ -170,14 +170,14 @@ def _other_activations(view: View, other: View) -> Iterator[dict[str, Activation
                 yield {key: Activation(kind, axis)}
 
 
-def _applies_it_itself(pair: Pair, view: View, changed: dict[str, Activation], batch: int) -> bool:
+def _applies_it_itself(pair: Pair, view: View, loss: Loss, changed: dict[str, Activation], batch: int) -> bool:
     """Say whether the loss is a cross-entropy of logits. Its gradient then moves just as their activation does."""
     key, activation = next(iter(changed.items()))
     if view.activations[key].kind or activation.rank < 2:
         return False
-    points = pair.logits, {name: -values for name, values in pair.logits.items()}
-    first, second = (view.loss_at(logits, view.activations, view.batches[batch]).gradient[key] for logits in points)
-    moved = activation.of(pair.logits[key]) - activation.of(-pair.logits[key])
+    negated = {name: -values for name, values in pair.logits.items()}
+    first, second = loss.gradient[key], view.loss_at(negated, view.activations, view.batches[batch]).gradient[key]
+    moved = activation.of(pair.logits[key]) - activation.of(negated[key])
     is_counted = first != second
     return _factor(moved[is_counted], (first - second)[is_counted]) is not None
 
