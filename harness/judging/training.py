@@ -1,5 +1,7 @@
 """Judges one update of two trainings that began it with the same weights."""
 
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -39,7 +41,39 @@ def judge(updates: Sequence[Gaps], twins: Sequence[Gaps] = ()) -> list[Judgement
     for number, update in enumerate(updates):
         twin = twins[number] if number < len(twins) else Gaps()
         judgements.append(_judged(update, twin, noise))
+    if is_too_noisy(judgements):
+        return _without_outliers(updates, judgements)
     return judgements
+
+
+def is_too_noisy(judgements: Sequence[Judgement]) -> bool:
+    """Return whether so many updates are lost in A's own noise that the run cannot pass."""
+    noisy = sum(judgement.is_noisy for judgement in judgements)
+    return noisy > thresholds.MOST_NOISY_UPDATES * len(judgements)
+
+
+def _without_outliers(updates: Sequence[Gaps], judgements: list[Judgement]) -> list[Judgement]:
+    """Count as noise what differs in only a few updates of a noisy run.
+
+    A gap is a share of A's gradient, which chance can make tiny. So a few gaps may exceed all that one twin has shown.
+    """
+    counts: Counter[tuple[str, str]] = Counter()
+    for judgement in judgements:
+        for check, parts in judgement.differing.items():
+            counts.update((check, part) for part in parts)
+    steadied = []
+    for update, judgement in zip(updates, judgements):
+        differing: dict[str, list[str]] = {}
+        is_noisy = judgement.is_noisy
+        for check, parts in judgement.differing.items():
+            for part in parts:
+                is_steady = 2 * counts[check, part] > len(updates)
+                if is_steady or math.isinf(update.by_check[check][part]):
+                    differing.setdefault(check, []).append(part)
+                else:
+                    is_noisy = True
+        steadied.append(Judgement(differing, is_noisy))
+    return steadied
 
 
 def _judged(update: Gaps, twin: Gaps, noise: dict[tuple[str, str], float]) -> Judgement:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ....cases.thresholds import LEAST_AGREEING_SHARE, MOST_NOISY_UPDATES
-from ...judging.training import CHANGES, GRADIENTS, STATISTICS, Gaps, Judgement, judge, resolution
+from ....cases.thresholds import LEAST_AGREEING_SHARE
+from ...judging.training import CHANGES, GRADIENTS, STATISTICS, Gaps, Judgement, is_too_noisy, judge, resolution
 from .feeding import Feeding
 from .following import Followed, Seen
 from .parts import Part
@@ -61,10 +61,9 @@ class Traced:
     @property
     def is_mostly_judged(self) -> bool:
         """Other batches are never put up with, since all that follows them is lost too."""
-        noisy = sum(judgement.is_noisy for judgement in self.judgements)
         count, unjudged = len(self.gaps), self.unjudged
         is_enough = count - len(unjudged) >= max(1, LEAST_AGREEING_SHARE * count)
-        return is_enough and OTHER_BATCHES not in unjudged and noisy <= MOST_NOISY_UPDATES * count
+        return is_enough and OTHER_BATCHES not in unjudged and not is_too_noisy(self.judgements)
 
     @property
     def gradients_agree(self) -> bool:

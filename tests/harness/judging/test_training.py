@@ -28,6 +28,20 @@ def test_a_gap_is_held_against_rounding_and_against_the_twin(gap, of_twin, diffe
     assert (bool(judgement.differing), judgement.is_noisy) == (differs, is_noisy)
 
 
+@pytest.mark.parametrize(
+    ("shares", "differing"),
+    [
+        ([0.5] * 15 + [9], 0),  # chance has a long tail
+        ([0.5] * 15 + [math.inf], 1),
+        ([0.5] * 4 + [9] * 12, 12),
+        ([0] * 15 + [9], 1),  # this run could pass otherwise
+    ],
+)
+def test_an_outlier_of_a_noisy_run_blames_nobody(shares, differing):
+    judgements = judge([gaps(share) for share in shares], [gaps(0.4)] * len(shares))
+    assert sum(bool(judgement.differing) for judgement in judgements) == differing
+
+
 def test_a_half_type_sees_less():
     for precision, seen in (("float32", 0.001), ("float16", 0.05), ("bfloat16", 0.25)):
         assert resolution({share: gaps(share, precision) for share in (0.001, 0.05, 0.25)}) == seen

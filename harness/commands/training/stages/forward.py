@@ -37,6 +37,7 @@ def compare(pair: Pair, outcome: Outcome) -> None:
     if not pair.mapping.complete:
         outcome.findings += _of_b_alone(pair)
     pair.need_mapping()
+    _need_a_to_repeat_itself(pair)
     gap = _gap(pair)
     outcome.evidence = f"outputs agree to {gap.size:.0e}"
     pair.forward_agrees = gap.is_rounding
@@ -58,6 +59,16 @@ def compare(pair: Pair, outcome: Outcome) -> None:
             f"With the same weights and batch, the {outcome.evidence}.{_endings(pair)}{_only_padded(pair)}"
         )
     return None
+
+
+def _need_a_to_repeat_itself(pair: Pair) -> None:
+    """Raise `Failed` if chance decides A's outputs. It could make the sides differ, and it could make them agree."""
+    pair.pair_outputs()
+    inputs = pair.views[0].batches[0].inputs
+    first, second = (pair.a.ask("outputs", inputs, False) for _ in range(2))
+    for name, values in first.items():
+        if np.isfinite(values).all() and not is_rounding(size_of(second[name] - values), size_of(values)):
+            raise Failed(f"{pair.a.label} gives other outputs each time, from the same weights and batch.")
 
 
 def _compare_inference(pair: Pair, outcome: Outcome) -> None:

@@ -80,6 +80,7 @@ def test_a_script_that_disagrees_with_itself_blames_nobody(trained):
     noisy = classifier([("self.drop(torch", "__import__('random').SystemRandom().random() * (torch")])
     result = trained(noisy, noisy)
     assert result.verdict == "inconclusive" and "second run of itself" in str(result), str(result)
+    assert "gives other outputs each time" in str(result)
 
 
 def test_a_run_that_could_not_see_a_fault_does_not_pass(trained):
