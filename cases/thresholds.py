@@ -43,6 +43,10 @@ MOST_WORK = 4e10
 WORK_OF_A_CALL = 100
 # A case of a cell draws its weights, sends them, and has their gradients judged. That costs this many steps of one row.
 WORK_OF_A_CELL = 500
+# Trial calls show which axes and sizes a model takes. They are made smaller if the example costs more multiplications.
+MOST_WORK_OF_A_TRIAL = 1e9
+# Its long axes are then cut to this size, if the model takes that.
+SHORT_TRIAL = 32
 # The search for a call ends after so many rejected guesses: the most for a small model, the fewest for a large one.
 FEWEST_GUESSES, MOST_GUESSES = 500, 10_000
 # Between the two, the number of guesses times the number of weights stays below this.

@@ -21,7 +21,7 @@ from .parameters import counterparts, lost_rows
 
 
 def usual_problem(trial: ModelTrial, regime: str = "typical") -> ModelProblem:
-    return trial.recipe.build(trial.adapted(trial.space.fit(EXPERIMENTS[0], regime=regime, **trial.limits.example)))
+    return trial.recipe.build(trial.adapted(trial.space.fit(EXPERIMENTS[0], regime=regime, **trial.limits.usual)))
 
 
 def with_scales(trial: ModelTrial) -> ModelTrial:

@@ -18,10 +18,10 @@ from ..opening.workers.runner import Reply
 from .domains import as_text, described
 from .example import Example, Given, probe_of
 from .first_look import take_a_first_look
-from .groups import find_groups
+from .groups import cut_short, find_groups
 from .outputs import find_state
 from .placement import fixed_sizes, order_for
-from .probe import GIVE_DATA, Obstacle, Probe
+from .probe import GIVE_DATA, Obstacle, Probe, Replies
 from .roles import Layout, axes_beside, find_layout, named_shapes, sizes_of
 from .shapes import Shape
 from .slots import Slot
@@ -42,7 +42,7 @@ class Arrangement:
     layout_told: bool
     notes: tuple[str, ...] = ()
     by_calls: bool = False  # every side is called once for each frame of a recording
-    _replies: dict[tuple[int, int, int], Reply] = field(default_factory=dict, init=False, compare=False)
+    replies: Replies = field(default_factory=dict, compare=False)
 
     def fixed_steps(self, side: int) -> int:
         return self.fixed[side].get(STEPS, 0)
@@ -58,12 +58,10 @@ class Arrangement:
         return problem.with_lengths(np.full(batch, steps))
 
     def probe(self, side: int) -> Probe:
-        return Probe(self.sides[side], self.callings[side])
+        return Probe(self.sides[side], self.callings[side], self.replies)
 
     def reply(self, side: int, steps: int, batch: int) -> Reply:
-        if (side, steps, batch) not in self._replies:
-            self._replies[side, steps, batch] = self.probe(side).reply(self.problem(side, steps, batch).values)
-        return self._replies[side, steps, batch]
+        return self.probe(side).reply(self.problem(side, steps, batch).values)
 
     def is_too_short(self, side: int, steps: int, batch: int) -> bool:
         """Whether the side runs, and has not enough steps to make a single value of."""
@@ -87,7 +85,7 @@ def arrange(sides: Sequence[Side], example: Example, given: Given, layout_option
         n: a for n, a in floats.items() if n != first and (n in named or free[n] < max(free.get(first, 0), 2))
     }
     states = find_state(candidates, example.outputs, given.told.state)
-    layout = find_layout(example, groups, states, layout_option)
+    layout = find_layout(cut_short(example, groups), groups, states, layout_option)
     if given.by_calls:
         main, rank = layout.main.name, example.values[layout.main.name].ndim
         groups = [group for group in groups if all(name != main or axis == 0 < rank - 1 for name, axis in group)]
@@ -115,7 +113,9 @@ def arrange(sides: Sequence[Side], example: Example, given: Given, layout_option
     declared = [side.description.padding_value for side in sides if side.description.padding_value is not None]
     recipe = Recipe(tuple(inputs), data, others, padding_value=next(iter(declared), 0.0))
     callings = tuple(probe_of(sides, k, slots, example.values, given).calling for k in range(len(sides)))
-    arrangement = Arrangement(sides, slots, recipe, callings, sizes, (), layout.axes, layout.told, (), given.by_calls)
+    arrangement = Arrangement(
+        sides, slots, recipe, callings, sizes, (), layout.axes, layout.told, (), given.by_calls, given.replies
+    )
     if not layout_option and not layout.told:
         arrangement = _around_its_padding(arrangement)
     if arrangement.layout.time is None and (

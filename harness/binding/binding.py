@@ -25,7 +25,7 @@ from .cost import with_cost
 from .data import Sample
 from .example import Given
 from .far import with_far_cases
-from .first_call import Sizes, sizes_for_all
+from .first_call import Sizes, sizes_for_all, sizes_for_trials
 from .fitting import arranged, notes_on, on_the_data
 from .limits import with_limits
 from .links import guesses_of, links_of, order_notes
@@ -78,7 +78,9 @@ def bind(sides: Sequence[Side], settings: Settings, entry_points: tuple[str, ...
     trial = with_cost(binding.trial)
     if len(sides) == 2:
         trial = with_every_id(with_gradients_and_float64(trial))
-        trial = replace(with_far_cases(trial), guesses=guesses_of(binding.arrangement))
+        trial = replace(trial, guesses=guesses_of(binding.arrangement))
+    if len(sides) == 2 and not settings.only_data:
+        trial = with_far_cases(trial)
     if sample is None:
         return replace(binding, trial=trial)
     used = [name for name in binding.sources.values() if name in sample.data.arrays]
@@ -87,7 +89,8 @@ def bind(sides: Sequence[Side], settings: Settings, entry_points: tuple[str, ...
     return replace(binding, trial=trial, unused=unused, sample=sample)
 
 
-def _bound(arrangement: Arrangement, told: Told, settings: Settings, sizes: Sizes) -> Binding | Obstacle:
+def _bound(arrangement: Arrangement, told: Told, settings: Settings, example: Sizes) -> Binding | Obstacle:
+    sizes = sizes_for_trials(arrangement, example)
     every = range(len(arrangement.sides))
     check_names(told, arrangement.sides, [names_of(arrangement, side, sizes) for side in every])
     states = states_of(arrangement, sizes, told)
@@ -128,10 +131,10 @@ def _bound(arrangement: Arrangement, told: Told, settings: Settings, sizes: Size
         doubt=doubt_of(arrangement, pairing),
         notes=(*notes, *order_notes(arrangement, pairing)),
     )
-    streaming = with_streaming(_in_the_coarser_type(trial), arrangement, sizes)
+    streaming = with_streaming(_in_the_coarser_type(trial), arrangement, example)
     if isinstance(streaming, Obstacle):
         return streaming
-    trial = with_scales(with_limits(streaming, arrangement, sizes))
+    trial = with_scales(with_limits(streaming, arrangement, example, sizes))
     if len(sides) == 2 and not any(calling.frame for calling in trial.callings):
         axes, misordered, notes = in_order(arrangement, pairing)
         readings = tuple(replace(reading, axes=own) for reading, own in zip(trial.callings[1].readings, axes))

@@ -21,7 +21,7 @@ def _products_in_a_place(trial: ModelTrial) -> float:
 
     In a plain recurrent model every weight acts once there. Strides make that less, and upsampling makes it more.
     """
-    case = trial.adapted(trial.space.fit(Case(MODEL, trial.limits.example["steps"], 1)))
+    case = trial.adapted(trial.space.fit(Case(MODEL, trial.limits.usual["steps"], 1)))
     places = math.prod(trial.recipe.sizes(case).values())
     # Whole numbers are not among a side's weights, so a quantised model may weigh next to nothing.
     if trial.weight_count * places < _WORTH_COUNTING and not any(side.description.precision for side in trial.sides):

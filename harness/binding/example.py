@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ...implementations.programs.texts import TEXT
 from ...implementations.programs.trees import Path
 from ..opening.side import Side
 from .arguments import Specs, fillings
-from .probe import GIVE_DATA, Obstacle, Probe
+from .probe import GIVE_DATA, Obstacle, Probe, Replies
 from .rejections import Rejections
 from .shapes import BAKED, LIKELY, Sizes, cuts, fillings_of, guesses
 from .slots import Slot, pair_inputs, with_data
@@ -55,6 +55,7 @@ class Given:
     told: Told
     entry_points: tuple[str, ...] = ("", "")
     by_calls: bool = False  # the main array is one frame, so none of its axes holds steps
+    replies: Replies = field(default_factory=dict)
 
 
 def find_example(sides: Sequence[Side], given: Given) -> Example | Obstacle:
@@ -234,7 +235,7 @@ def probe_of(sides: Sequence[Side], k: int, slots: Sequence[Slot], values: Outpu
         constants |= {(name,): value for name, value in given.told.values.items() if name in arguments}
         constants |= {_path_of(name, arguments): None for name in given.structure.nones if _path_of(name, arguments)}
     variant = Variant(entry_point=given.entry_points[k])
-    return Probe(sides[k], Calling(tuple(feeds), containers, constants, variant=variant))
+    return Probe(sides[k], Calling(tuple(feeds), containers, constants, variant=variant), given.replies)
 
 
 def _dtype(slot: Slot, values: Outputs) -> str:

@@ -1,13 +1,18 @@
-"""The sizes at which B, too, runs the example."""
+"""The sizes at which B, too, runs the example, and those of the further trial calls."""
 
 import itertools
+import math
 
 from ...cases.errors import Unavailable
 from ...cases.models.inputs import BATCH, STEPS
+from ...cases.problem import Outputs
+from ...cases.thresholds import SHORT_TRIAL
 from .arrangement import Arrangement
+from .probe import is_costly
 from .shapes import BAKED, LIKELY
 
 Sizes = tuple[int, int]  # steps and batch
+_FEW_ROWS = 3
 
 
 def sizes_for_all(arrangement: Arrangement, search: bool = True) -> Sizes:
@@ -38,15 +43,61 @@ def sizes_for_all(arrangement: Arrangement, search: bool = True) -> Sizes:
 
 
 def _keeping_rows(arrangement: Arrangement, steps: int, batch: int) -> Sizes:
-    """A reshape to a baked length also runs at other lengths, and then returns another number of rows."""
-    exported = [k for k, side in enumerate(arrangement.sides) if side.description.exported]
-
-    def keeps_rows(length: int) -> bool:
-        for side, rows in itertools.product(exported, (batch, batch + 1)):
-            if not any(rows in array.shape for array in arrangement.outputs(side, length, rows).values()):
-                return False
-        return True
-
     if arrangement.fixed_batch or any(STEPS in fixed for fixed in arrangement.fixed):
         return steps, batch
-    return next(filter(keeps_rows, (steps, *range(1, 129))), steps), batch
+    keeping = (length for length in (steps, *range(1, 129)) if _keeps_rows(arrangement, length, batch))
+    return next(keeping, steps), batch
+
+
+def _keeps_rows(arrangement: Arrangement, steps: int, batch: int) -> bool:
+    """A reshape to a baked length also runs at other lengths, and then returns another number of rows."""
+    exported = [k for k, side in enumerate(arrangement.sides) if side.description.exported]
+    for side, rows in itertools.product(exported, (batch, batch + 1)):
+        if not any(rows in array.shape for array in arrangement.outputs(side, steps, rows).values()):
+            return False
+    return True
+
+
+def sizes_for_trials(arrangement: Arrangement, sizes: Sizes) -> Sizes:
+    """Return smaller sizes than a costly example's, if the sides behave there as they do on the example."""
+    steps, batch = sizes
+    further = math.prod(options[0] for options in arrangement.recipe.other_sizes.values())
+    if not is_costly(arrangement.sides, steps * batch * further):
+        return sizes
+    rows = arrangement.fixed_batch or min(batch, _FEW_ROWS)
+    has_fixed_steps = any(STEPS in fixed for fixed in arrangement.fixed)
+    for length in (steps,) if has_fixed_steps else (min(steps, SHORT_TRIAL), steps):
+        is_alike = all(
+            _scales_alike(arrangement, side, sizes, (length, rows)) for side in range(len(arrangement.sides))
+        )
+        if is_alike and (length == steps or arrangement.fixed_batch or _keeps_rows(arrangement, length, rows)):
+            return length, rows
+    return sizes
+
+
+def _scales_alike(arrangement: Arrangement, side: int, large: Sizes, small: Sizes) -> bool:
+    """Return whether each axis of an output that is shorter at the small sizes also grows with them.
+
+    That is not so where a model pads short inputs, or makes a single frame of them.
+    """
+    if small == large:
+        return True
+    steps, batch = small
+    example, outputs = arrangement.outputs(side, *large), arrangement.outputs(side, *small)
+    grown = []
+    if steps < large[0]:
+        grown.append(arrangement.outputs(side, 2 * steps, batch))
+    if batch < large[1]:
+        grown.append(arrangement.outputs(side, steps, batch + 1))
+    if any(_ranks(other) != _ranks(example) for other in (outputs, *grown)):
+        return False
+    for name, array in outputs.items():
+        for axis, size in enumerate(array.shape):
+            has_shrunk = size != example[name].shape[axis]
+            if has_shrunk and (size == 0 or all(other[name].shape[axis] == size for other in grown)):
+                return False
+    return True
+
+
+def _ranks(outputs: Outputs) -> dict[str, int]:
+    return {name: array.ndim for name, array in outputs.items()}

@@ -1,13 +1,17 @@
 """The sizes: an axis is free if A still runs when it changes. Axes that must change together form a group."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
 from ...cases.dtypes import Array
+from ...cases.thresholds import SHORT_TRIAL
 from .example import Example
+from .probe import is_costly
 from .shapes import declared_shape
 
 Axis: TypeAlias = tuple[str, int]  # of an input
@@ -49,6 +53,19 @@ def find_groups(example: Example) -> list[Group]:
             else:
                 break
     return groups
+
+
+def cut_short(example: Example, groups: list[Group]) -> Example:
+    """Return a costly example with its long axes cut, as far as A takes that. It still shows their roles."""
+    for group in groups:
+        places = math.prod(size_of(other, example.values) for other in groups)
+        if size_of(group, example.values) <= SHORT_TRIAL or not is_costly([example.probe.side], places):
+            continue
+        values = resized(example, group, SHORT_TRIAL)
+        outputs = example.probe.outputs(values)
+        if outputs and all(array.size for array in outputs.values()):
+            example = replace(example, values=values, outputs=outputs)
+    return example
 
 
 def _other_sizes(size: int) -> list[int]:

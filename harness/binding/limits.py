@@ -21,8 +21,8 @@ _LARGEST_OTHER_SIZE = 4096
 _USUAL_SIZES = {STEPS: 33, BATCH: 6}
 
 
-def with_limits(trial: ModelTrial, arrangement: Arrangement, sizes: Sizes) -> ModelTrial:
-    """An axis is pinned if a signature fixes it, or if every other size is rejected."""
+def with_limits(trial: ModelTrial, arrangement: Arrangement, of_example: Sizes, sizes: Sizes) -> ModelTrial:
+    """An axis is pinned if a signature fixes it, or if every other size is rejected. The trials start at `sizes`."""
     (steps, batch), frame = sizes, trial.recipe.frame
     whole = [k for k, calling in enumerate(trial.callings) if not calling.frame]
     fixed = {"steps": max((arrangement.fixed_steps(k) for k in whole), default=0), "batch": arrangement.fixed_batch}
@@ -47,8 +47,10 @@ def with_limits(trial: ModelTrial, arrangement: Arrangement, sizes: Sizes) -> Mo
             )
     for name, (least, most) in _declared_bounds(trial).items():
         smallest[name], largest[name] = max(least, smallest.get(name, 1)), min(most, largest.get(name, most))
-    example = {"steps": max(steps // frame, 1 if whole else 5), "batch": batch} | pins
-    limits = Limits(example, smallest, largest, multiple, any_frame=trial.limits.any_frame)
+    example, usual = (
+        {"steps": max(length // frame, 1 if whole else 5), "batch": rows} | pins for length, rows in (of_example, sizes)
+    )
+    limits = Limits(example, usual, smallest, largest, multiple, any_frame=trial.limits.any_frame)
     trial = trial.pinned(**pins)
     other_sizes = {group: _other_sizes(trial, arrangement, group, limits) for group in trial.recipe.other_sizes}
     free_groups = tuple(group for group, sizes in other_sizes.items() if max(sizes) > sizes[0])

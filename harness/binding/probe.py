@@ -1,16 +1,20 @@
 """Trial calls of one side on bare arrays."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from ...cases.dtypes import Array
 from ...cases.errors import Unavailable
 from ...cases.problem import Outputs
+from ...cases.thresholds import MOST_WORK_OF_A_TRIAL
 from ...implementations.programs.calling import Calling, Request
 from ..opening.side import Side
 from ..opening.workers.runner import Reply
 
 GIVE_DATA = "Give an example of the inputs with --data FILE (data= in Python)."
+Replies: TypeAlias = dict[Hashable, Reply]  # to the trial calls that have been made
 
 
 @dataclass(frozen=True)
@@ -24,9 +28,15 @@ class Obstacle:
 class Probe:
     side: Side
     calling: Calling
+    replies: Replies
 
     def reply(self, values: Mapping[str, Array]) -> Reply:
-        reply = self.side.run(Request("call", self.calling, values=values))
+        """Several steps of a binding ask the same, and the side is called only for the first."""
+        arrays = {feed.source: values[feed.source] for feed in self.calling.feeds if feed.source in values}
+        key = id(self.side.runner), repr(self.calling), *map(_fingerprint, arrays.values()), *arrays
+        if key not in self.replies:
+            self.replies[key] = self.side.run(Request("call", self.calling, values=values))
+        reply = self.replies[key]
         if reply.failure and reply.failure.kind in ("hung", "given-up"):
             raise Unavailable(f"{self.side.label} {reply.failure.text} on a first call.")
         return reply
@@ -45,3 +55,13 @@ class Probe:
         if failure and failure.fatal:
             raise Unavailable(text)
         return text
+
+
+def is_costly(sides: Sequence[Side], places: int) -> bool:
+    """Return whether trial calls with so many steps in all their rows are worth making smaller."""
+    weights = max(side.description.weight_bytes for side in sides) / 4
+    return weights * places > MOST_WORK_OF_A_TRIAL
+
+
+def _fingerprint(array: Array) -> Hashable:
+    return array.shape, array.dtype, hashlib.sha256(array.tobytes()).digest()

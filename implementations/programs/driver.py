@@ -26,6 +26,7 @@ from .work import work_of
 
 _KEY = "weight "  # before each name, which NumPy might otherwise take for an option
 _TWIN_BYTES = 250_000_000  # past this, fewer twins are kept, and each meets several shakes of the inputs
+_LENT_BYTES = 16_000_000  # other weights of this size are made anew for each call, if that takes no new program
 
 
 class Driver:
@@ -109,7 +110,8 @@ class Driver:
     def _version(self, variant: Variant, shake: Shake | None) -> Program:
         if shake:
             shake = None if shake.weights == frozenset() else replace(shake, seed=shake.seed % self._most_twins)
-        if variant.softened:  # it runs once, so it is not worth a copy of the weights
+        is_lent_much = self.program.borrows_weights and self.description.weight_bytes > _LENT_BYTES
+        if variant.softened or (is_lent_much and (shake or variant.planted)):  # a softened one runs only once
             return self._made(variant, shake)
         if (variant, shake) not in self._versions:
             if len(self._versions) > 2 * self._most_twins:

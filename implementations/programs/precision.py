@@ -1,5 +1,6 @@
 """Rounding, as it is imitated on a program's weights and inputs."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ HALF_TYPES = ("float16", "bfloat16")
 # Such a side counts as int8, and has this note after its name. Its envelope comes from coarser twins.
 FOUR_BITS = "has weights of four bits, which round so coarsely that only a large fault can be told from that"
 FOUR_BIT_STEP = 2**4  # in steps of int8
+_MOST_DRAWN = 65_521  # a prime, so that the rows of a matrix do not get the same noise
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,10 @@ class Shake:
         """Whole numbers stay: they are shapes, exponents and masks, and are stored exactly."""
         if array.dtype.kind not in "fc":
             return array
-        if not self.offset and (array.size < 2 or np.array_equal(array, np.rint(array))):
+        if not self.offset and (array.size < 2 or _is_whole(array)):
             return array
-        noise = stream.standard_normal(array.shape, np.float32) * np.float32(self.size)
+        noise = _normal(array.shape, stream)
+        noise *= np.float32(self.size)
         if self.offset:
             return np.asarray(array + self.offset * noise * (np.abs(array).max(initial=0) or 1), array.dtype)
         if self.precision == "int8" and array.ndim > 1:
@@ -45,7 +48,20 @@ class Shake:
         if not self.precision and array.ndim > 1:
             # A product with this matrix also rounds each partial sum, and kernels add up to some hundred in a row.
             noise *= (1 + min(array.size**0.5, LONGEST_SUM) / 16) ** 0.5
-        return np.asarray(array + array * noise, array.dtype)
+        moved = np.multiply(array, noise, out=noise if array.dtype == noise.dtype else None)
+        moved += array
+        return np.asarray(moved, array.dtype)
+
+
+def _is_whole(array: Array) -> bool:
+    """The first value mostly settles it."""
+    return all(np.array_equal(values, np.rint(values)) for values in (array.flat[:1], array))
+
+
+def _normal(shape: tuple[int, ...], stream: np.random.Generator) -> Array:
+    """Drawing costs far more than a call of a large model does, so a large array repeats its numbers."""
+    drawn = stream.standard_normal(min(math.prod(shape), _MOST_DRAWN), np.float32)
+    return np.resize(drawn, shape)
 
 
 def half_type_of(array: Array) -> str:

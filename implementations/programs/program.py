@@ -101,6 +101,8 @@ class HiddenState(Tap):
 class Program:
     """`describe`, `run` and `about` are needed. The other verbs make the verdict sharper, or the report fuller."""
 
+    borrows_weights = False  # whether `with_weights` costs nothing beyond the weights themselves
+
     def describe(self) -> Description:
         """It is asked again after the first calls, which may have shown more."""
         raise NotImplementedError

@@ -104,11 +104,17 @@ def mapped(change: Callable[[str, Any], Any], tree: Any, path: Path = ()) -> Any
 
 def as_array(value: Any) -> Array:
     """A copy of any library's array. bfloat16 becomes float32, which holds it exactly."""
+    return np.array(as_view(value))
+
+
+def as_view(value: Any) -> Array:
+    """The values of `as_array`, without a copy where that can be. They cannot be written to."""
     if hasattr(value, "detach"):
         value = value.detach().cpu().resolve_conj().resolve_neg()
         value = value.dequantize() if value.is_quantized else value.to_dense()
         value = (value.float() if "bfloat16" in str(value.dtype) else value).numpy()
-    array = np.array(value)
+    array = np.asarray(value).view()
+    array.flags.writeable = False
     return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
 

@@ -89,9 +89,9 @@ def _weighted_layers(trial: ModelTrial, side: int) -> tuple[WeightedLayer, ...]:
 
 
 def _problem(trial: ModelTrial, number: int) -> ModelProblem:
-    """A typical input at the sizes of the example."""
+    """A typical input at the usual sizes."""
     case = replace(EXPERIMENTS[0], seed=EXPERIMENTS[0].seed + number)
-    return trial.recipe.build(trial.adapted(trial.space.fit(case, **trial.limits.example)))
+    return trial.recipe.build(trial.adapted(trial.space.fit(case, **trial.limits.usual)))
 
 
 def _matched(found: ValueComparison) -> set[str]:

@@ -86,14 +86,17 @@ def serve() -> None:
     take_printed()
     first = peak = leap = 0
     for task in read_tasks(requests):
+        # Reading or copying a whole model's weights shares no memory with its calls.
+        is_no_call = isinstance(task, Request) and task.verb not in ("run", "call")
+        if is_no_call:
+            return_freed_memory()
         reply = attempt(adapter, task)
         before, peak = peak, peak_memory()
         # What one costly case takes, a new process would take again, and compile for again.
         first, leap = first or peak, max(leap, peak - (before or peak))
         device = adapter.device if isinstance(adapter, Function) else ""
         send(replace(reply, printed=take_printed(), bloated=peak - leap > _GROWTH * first, device=device))
-        # Reading or copying a whole model's weights takes much that its next calls do not need.
-        if isinstance(task, Request) and (task.verb not in ("run", "call") or peak - before > _COPY):
+        if is_no_call or (isinstance(task, Request) and peak - before > _COPY):
             del reply
             return_freed_memory()
 

@@ -8,8 +8,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ....cases.case import EVERY_ID, MODEL, Case
-from ....cases.thresholds import CLOSE_CALL, PLANTED, PLANTED_IF_COARSE
+from ....cases.case import EVERY_ID, GIVEN, MODEL, Case
+from ....cases.thresholds import CLOSE_CALL, MOST_WORK_OF_A_TRIAL, PLANTED, PLANTED_IF_COARSE
 from ....implementations.programs.calling import Calling, Planted, Request
 from ....implementations.programs.planting import RecurrentWeights
 from ....reports.result import PlantedIn, Resolution, Row
@@ -65,7 +65,7 @@ def _planted_faults(trial: ModelTrial, agreeing: Sequence[Case], sight: Sight, w
     if not sight.sees_anything:
         reason = f"No output varied by more than rounding, so a fault could not have shown. {_GIVE_DATA}"
         return Changed([question(reason, CHANGED)])
-    recurrence = in_the_recurrence(trial.forward(), _telling(agreeing))
+    recurrence = in_the_recurrence(trial.forward(), _with_a_cheap_start(trial, _telling(agreeing)))
     return replace(recurrence, rows=[*recurrence.rows, *blind_columns(sight, weights_match, trial.judged.precision)])
 
 
@@ -120,6 +120,14 @@ def _telling(agreeing: Sequence[Case]) -> list[Case]:
     along_axes = {case.along: case for case in sorted(cases, key=lambda case: case.extent) if case.extent < 1000}
     chosen = [*sorted(cases, key=unusualness)[:1], *largest[:_LARGEST_CASES], *of_each_kind.values()]
     return list(dict.fromkeys([*chosen, *along_axes.values()]))
+
+
+def _with_a_cheap_start(trial: ModelTrial, cases: list[Case]) -> list[Case]:
+    """Put the first example of a costly batch before the others. What shows in that row shows in its batch."""
+    if not cases or cases[0].regime != GIVEN or trial.work_of(cases[0]) <= MOST_WORK_OF_A_TRIAL:
+        return cases
+    first_row = trial.space.fit(cases[0], batch=trial.limits.size("batch", 1))
+    return list(dict.fromkeys([first_row, *cases]))
 
 
 def in_the_recurrence(

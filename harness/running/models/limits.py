@@ -15,6 +15,7 @@ _UNUSUAL = ("saturated", "spiky", "driven", "memory")
 class Limits:
     # Each of these has `steps`, `batch`, or both.
     example: Mapping[str, int] = field(default_factory=dict)  # sizes at which both sides ran
+    usual: Mapping[str, int] = field(default_factory=dict)  # for experiments: the same, or cheaper ones
     smallest: Mapping[str, int] = field(default_factory=dict)
     largest: Mapping[str, int] = field(default_factory=dict)
     multiple: Mapping[str, int] = field(default_factory=dict)  # a side takes only multiples of this

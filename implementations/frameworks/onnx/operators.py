@@ -82,6 +82,7 @@ def open_session(model: Any) -> Any:
     options.log_severity_level = 4  # an error is raised as well, and reported from there
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=[_CPU])
     session.disable_fallback()
+    session._model_bytes = None  # a second copy of the weights, which only the fallback needs
     return session
 
 

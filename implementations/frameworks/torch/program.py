@@ -17,7 +17,7 @@ from ...programs.precision import FOUR_BITS
 from ...programs.program import Description, NotDifferentiable, Program, Tap
 from ...programs.python import PythonProgram, attributes_kept, resets_of
 from ...programs.stand_in import StandIn
-from ...programs.trees import Inputs, as_array, flattened, mapped
+from ...programs.trees import Inputs, as_array, as_view, flattened, mapped
 from ...weights.record import WeightedLayer
 from ..gpus import ABOUT_DEVICES, current_placement, torch_may_use_tf32
 from . import live
@@ -35,6 +35,8 @@ _WIDTHS = ("input_size", "in_features", "in_channels", "num_features")
 
 class TorchProgram(PythonProgram):
     """A module, or any callable on tensors."""
+
+    borrows_weights = True
 
     def __init__(self, function: Any, inference: bool = True) -> None:
         super().__init__(function)
@@ -125,7 +127,7 @@ class TorchProgram(PythonProgram):
         return {name: one for name, one in held.items() if one.is_floating_point() and not (lazy(one) or one.is_meta)}
 
     def weights(self) -> Outputs:
-        return {name: as_array(self._lent.get(name, tensor)) for name, tensor in self._tensors().items()}
+        return {name: as_view(self._lent.get(name, tensor)) for name, tensor in self._tensors().items()}
 
     def with_weights(self, weights: Outputs) -> Program:
         """A model cannot always be copied, so the other weights are lent to the model itself while it is called."""
