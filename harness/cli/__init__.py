@@ -27,6 +27,8 @@ def main() -> None:
             raise
         earlier.remove()
         sys.exit(_INTERRUPTED)
+    finally:
+        gc.freeze()  # Python would look through all objects once more as it ends
 
 
 def _run() -> None:
@@ -62,7 +64,7 @@ def _workers_for(arguments: list[str]) -> contextlib.AbstractContextManager[None
     """Most of a small run is its processes starting, so the workers start before the arguments are even parsed."""
     if len(arguments) < 2 or arguments[0] not in _WORKERS or "--help" in arguments:
         return contextlib.nullcontext()
-    from ..opening.workers.worker import started_early
+    from ..opening.workers.child import started_early
 
     named = itertools.takewhile(lambda word: not word.startswith("-"), arguments[1:])
     return started_early(min(len(list(named)), _WORKERS[arguments[0]]))

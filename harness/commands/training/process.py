@@ -15,7 +15,7 @@ from ....cases.errors import Unavailable
 from ....implementations.frameworks.gpus import WITHOUT_TF32
 from ....implementations.training.session import Ask, Session
 from ....implementations.training.wire import Wire
-from ...opening.workers.worker import DEFAULT_ENVIRONMENT
+from ...opening.workers.child import DEFAULT_ENVIRONMENT
 
 # A vocabulary is often made by `list(set(words))`, and would otherwise be another in each process.
 _ONE_ORDER_OF_SETS = {"PYTHONHASHSEED": "0"}

@@ -5,33 +5,21 @@ import os
 import pickle
 import queue
 import re
-import signal
 import subprocess
-import sys
-import tempfile
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
 from typing import IO
 
 from ....cases.errors import Unavailable
-from ....implementations.frameworks.gpus import SHARING_THE_GPU
 from ...judging.failure import Failure
+from .child import Child, child_for
 from .deadline import seconds_left
 from .pipes import TaskWriter
 from .runner import Introduction, Reply, Task
 
 START_LIMIT = 180.0
 _GIVE_UP = 6  # a crash counts 1 and a hang 3: both are slow, and the verdict is settled by the first
-_ONE_THREAD = ("OMP", "MKL", "OPENBLAS")
-DEFAULT_ENVIRONMENT = {f"{library}_NUM_THREADS": "1" for library in _ONE_THREAD} | {
-    "TF_NUM_INTRAOP_THREADS": "1",
-    "TF_NUM_INTEROP_THREADS": "1",
-    "TF_CPP_MIN_LOG_LEVEL": "2",
-    "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false",
-    **SHARING_THE_GPU,
-}
 _GONE = object()
 # After a kernel has failed on a GPU, every later call in the process fails too. A refused argument does no such harm.
 _FAILED_KERNELS = (
@@ -45,38 +33,17 @@ _FAILED_KERNELS = (
     "^raised InternalError",  # TensorFlow
 )
 _SPOILS_CUDA = re.compile("|".join(_FAILED_KERNELS))
-# A process that was started early is given its variables later, which is too late for these.
-_READ_AT_THE_START = re.compile("^(LD_|DYLD_|MALLOC_|PYTHON|NPY_|NUMPY_|OMP_|MKL_|OPENBLAS_)")
-# Gives another interpreter these very modules, and none of the packages that are installed beside them.
-_START = """
-import runpy, sys, types
-sys.path[:] = filter(None, sys.path)
-if folder := sys.argv.pop():
-    sys.modules["rnnparity"] = package = types.ModuleType("rnnparity")
-    package.__path__ = [folder]
-runpy.run_module("rnnparity.harness.opening.workers.serve", run_name="__main__")
-"""
 
 
 class _Process:
     """One child, with a thread on each pipe so that neither end waits for the other."""
 
-    def __init__(self, environment: Mapping[str, str], python: str, launcher: Sequence[str]) -> None:
-        self.errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `end`
-        # Importing TensorFlow 2 sets this one, and TensorFlow 1 would obey it.
-        inherited = {name: value for name, value in os.environ.items() if name != "TF2_BEHAVIOR"}
-        self.child = subprocess.Popen(
-            [*launcher, python or sys.executable, "-W", "ignore", "-c", _START, python and Path(__file__).parents[3]],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self.errors,
-            env={**DEFAULT_ENVIRONMENT, **inherited, **environment},
-            start_new_session=True,
-        )
+    def __init__(self, child: Child) -> None:
+        self.child = child
         self.outbox: queue.SimpleQueue[object] = queue.SimpleQueue()
         self.inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
-        assert self.child.stdin and self.child.stdout
-        for work, pipe in ((self._write, self.child.stdin), (self._read, self.child.stdout)):
+        assert child.process.stdin and child.process.stdout
+        for work, pipe in ((self._write, child.process.stdin), (self._read, child.process.stdout)):
             _widen(pipe)
             threading.Thread(target=work, args=(pipe,), daemon=True).start()
 
@@ -95,31 +62,8 @@ class _Process:
         self.inbox.put(_GONE)
 
     def end(self) -> str:
-        """Kill the child and whatever it started, and say how it had ended if it had."""
         self.outbox.put(_GONE)
-        with contextlib.suppress(OSError, AttributeError):  # Windows has no groups
-            os.killpg(self.child.pid, signal.SIGKILL)
-        self.child.kill()
-        code = self.child.wait()
-        with self.errors:
-            self.errors.seek(max(0, self.errors.tell() - 300))
-            last = self.errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-        ending = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-        return f"{ending}; its last words: {last}" if last else str(ending)
-
-
-_spare: list[_Process] = []
-
-
-@contextlib.contextmanager
-def started_early(count: int) -> Iterator[None]:
-    """Start processes for the next workers. They import NumPy and rnnparity while this process does the same."""
-    _spare.extend(_Process({}, "", ()) for _ in range(count))
-    try:
-        yield
-    finally:
-        while _spare:
-            _spare.pop().end()
+        return self.child.end()
 
 
 def _widen(pipe: IO[bytes]) -> None:
@@ -153,11 +97,7 @@ class Worker:
         self._start()
 
     def _start(self) -> None:
-        is_usual = not (self._python or self._launcher or any(map(_READ_AT_THE_START.search, self._environment)))
-        if is_usual and _spare:
-            self._process = _spare.pop(0)
-        else:
-            self._process = _Process(self._environment, self._python, self._launcher)
+        self._process = _Process(child_for(self._environment, self._python, self._launcher))
         self._greeted = False
         for message in (self._recipe, *self._waiting):
             self._process.outbox.put(message)
@@ -169,7 +109,7 @@ class Worker:
             if (message := self._process.inbox.get(timeout=min(limit, seconds_left()))) is not _GONE:
                 return message
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.child.wait(1)
+                self._process.child.process.wait(1)
             self._trouble += 1
             failure = Failure("crashed", f"crashed ({self._process.end()})")
         except queue.Empty:
