@@ -10,14 +10,18 @@ from torch import nn
 
 from rnnparity import UsageError, compare
 from rnnparity.cases import choosing
+from rnnparity.cases.models.inputs import Axes
 from rnnparity.cases.thresholds import FEWEST_GUESSES
 from rnnparity.harness.binding import rejections
+from rnnparity.harness.binding.binding import bind
 from rnnparity.harness.commands.compare.run import run_comparison
 from rnnparity.harness.examining.so_far import SoFar
+from rnnparity.harness.opening.programs import open_program
 from rnnparity.harness.opening.workers import deadline
 from rnnparity.harness.settings import Settings
 from rnnparity.implementations.frameworks.onnx.program import open_file
 from rnnparity.implementations.frameworks.torch.program import TorchProgram
+from rnnparity.implementations.programs.precision import Shake
 
 X = np.random.RandomState(0).randn(3, 7, 2).astype("float32")
 
@@ -248,3 +252,61 @@ def test_an_error_that_every_guess_meets_is_quoted():
 
     with pytest.raises(UsageError, match=r"always raised AttributeError.*missing"):
         compare(Broken(3, 3), Broken(3, 3))
+
+
+class Listener(nn.Module):
+    """It has enough weights to make a long example costly."""
+
+    def __init__(self, prepare=lambda x: x, fault=0.0):
+        super().__init__()
+        torch.manual_seed(0)
+        self.spare = nn.Parameter(torch.randn(500, 1000))
+        self.gru, self.prepare, self.fault = nn.GRU(2, 4, batch_first=True), prepare, fault
+
+    def forward(self, x):
+        return self.gru(self.prepare(x))[0] + self.fault * (x.shape[1] == 600)
+
+
+LONG_EXAMPLE = np.random.RandomState(0).randn(5, 600, 2).astype("float32")
+
+
+def bound(model):
+    settings = Settings(data=LONG_EXAMPLE)
+    return bind([open_program(model, settings), open_program(model, settings)], settings).trial
+
+
+def test_the_axes_of_a_costly_example_are_learnt_on_short_inputs():
+    calls = []
+    trial = bound(Listener(lambda x: calls.append(x.shape) or x))
+    assert (trial.limits.example, trial.limits.usual) == ({"steps": 600, "batch": 5}, {"steps": 32, "batch": 3})
+    assert trial.callings[0].readings[0].axes == Axes(time=1, batch=0)
+    # Each side settles on the example, and then runs it. A is also given one more row, and one more step.
+    assert sum(shape[1] >= 600 and shape[2] == 2 for shape in calls) <= 8
+
+
+@pytest.mark.parametrize(
+    "prepare",
+    [
+        lambda x: nn.functional.pad(x, (0, 0, 0, max(0, 100 - x.shape[1]))),
+        lambda x: x[:, ::100],
+        lambda x: x.unfold(1, 50, 50).mean(-1),
+    ],
+    ids=["pads", "strides", "refuses"],
+)
+def test_a_model_that_treats_short_inputs_otherwise_is_tried_at_its_own_length(prepare):
+    trial = bound(Listener(prepare))
+    assert trial.limits.usual["steps"] == 600
+    assert trial.callings[0].readings[0].axes == Axes(time=1, batch=0)
+
+
+def test_a_costly_example_is_still_compared_whole():
+    right = compare(Listener(), Listener(), data=LONG_EXAMPLE, only_data=True)
+    assert right.equivalent and right.resolution.planted_in == "recurrent weights"
+    assert compare(Listener(), Listener(fault=0.01), data=LONG_EXAMPLE, only_data=True).verdict == "different"
+
+
+def test_each_value_of_a_large_matrix_is_shaken_and_no_two_rows_alike():
+    matrix = np.full((512, 1024), 0.5, "float32")
+    noise = Shake(0)(matrix, np.random.default_rng(0)) / matrix - 1
+    assert (matrix == 0.5).all() and (noise != 0).mean() > 0.99
+    assert np.abs(np.corrcoef(noise) - np.eye(512)).max() < 0.25
