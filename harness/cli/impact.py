@@ -78,7 +78,6 @@ def impact(
     from ...reports.kinds import lines_of
     from ...reports.outputs import ReportFiles
     from ...reports.terminal import show
-    from ..commands.impact.cells.study import STORY
     from ..commands.impact.metrics.task import Asked, ignored_labels
     from ..commands.impact.models.limits import Limits
     from ..commands.impact.run import Options, files_read, run_impact
@@ -86,6 +85,8 @@ def impact(
     from .waiting import wait_for
 
     if a is None:
+        from ..commands.impact.cells.study import STORY
+
         a, b = STORY
     elif b is None:
         a, b = "reference", a

@@ -13,10 +13,10 @@ from .plan import Plan
 
 def mends_of(plan: Plan, result: Comparison) -> list[Mend]:
     faulty = [pair for pair, section in zip(plan.pairs, result.sections) if section.causes or section.allowed]
-    return [Mend(own, _like(original, own)) for original, own in faulty]
+    return [mend_of(original, own) for original, own in faulty]
 
 
-def _like(original: Layer, own: Layer) -> Layer:
+def mend_of(original: Layer, own: Layer) -> Mend:
     """The causes are confirmed, so what undoes them all is the original's layer, in the port's form."""
     original = original.folded()
     unit = UNIT_ROUNDOFF[coarsest(("float32", original.dtype, own.dtype))]
@@ -24,4 +24,5 @@ def _like(original: Layer, own: Layer) -> Layer:
     # ONNX leaves the merging of the directions to other nodes.
     merge = own.declared.merge if "onnx" in (original.runtime, own.runtime) else original.declared.merge
     declared = replace(original.declared, merge=merge)
-    return replace(own, cell=original.cell, declared=declared, weights=following(next(both), next(both), unit))
+    weights = following(next(both), next(both), unit)
+    return Mend(own, replace(own, cell=original.cell, declared=declared, weights=weights))

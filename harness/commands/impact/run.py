@@ -12,11 +12,9 @@ from ...examining.so_far import SoFar
 from ...opening.devices import for_pair
 from ...settings import Settings
 from ..training.learners import files_of, script_words
-from .cells.study import study
 from .metrics.task import Asked
 from .models.limits import Limits
 from .models.run import price
-from .scripts.run import price_scripts
 
 
 @dataclass(frozen=True)
@@ -33,8 +31,11 @@ class Options:
 def run_impact(
     a: object, b: object, settings: Settings, options: Options, progress: Progress = silent, so_far: SoFar | None = None
 ) -> Study:
+    """A study is imported only once it is chosen, since starting is much of a small run."""
     so_far, settings = so_far or SoFar(), for_pair((a, b), settings)
     if script_words(a) and script_words(b):
+        from .scripts.run import price_scripts
+
         _refuse_limits(options.limits)
         _refuse_what_scripts_ignore(settings, options)
         return price_scripts(str(a), str(b), settings, options.seeds, options.asked, options.log, progress, so_far)
@@ -50,6 +51,8 @@ def run_impact(
             "--metric, --output, --first-class, --ignore, --state, --hop and --frame are for two whole models, "
             "such as model.py:net model.onnx."
         )
+    from .cells.study import study
+
     return study(a, b, replace(settings, data=None), settings.data, options.updates, progress, so_far)
 
 

@@ -17,10 +17,12 @@ from conftest import COMMAND
 from onnx import helper, numpy_helper
 from trained import GROUP
 
+from rnnparity.harness.commands.compare.mending import mend_of
 from rnnparity.harness.commands.repair import repair_file
 from rnnparity.harness.settings import Settings
 from rnnparity.implementations.frameworks.keras import editor
 from rnnparity.implementations.layers.mending import NoEdit
+from rnnparity.implementations.loading.reading import read_model
 
 pytestmark = [GROUP, pytest.mark.filterwarnings("ignore")]
 X = np.random.default_rng(0).standard_normal((5, 2, 4)).astype("float32")
@@ -140,8 +142,10 @@ def with_adam(package, path, reset_after):
 )
 def test_a_keras_model_can_go_on_training(package, suffix, reset_after):
     with_adam(package, f"a{suffix}", reset_after), with_adam(package, f"b{suffix}", not reset_after)
-    repair(f"a{suffix}", f"b{suffix}", f"out{suffix}")
+    mend = mend_of(*(read_model(name + suffix).layers[-1] for name in "ab"))
+    editor.edit(Path(f"b{suffix}"), Path(f"out{suffix}"), [mend])
     original, mended = (importlib.import_module(package).models.load_model(name + suffix) for name in ("a", "out"))
+    np.testing.assert_allclose(mended(X), original(X), atol=1e-6)
     for expected, slot in zip(original.optimizer.variables, mended.optimizer.variables, strict=True):
         np.testing.assert_array_equal(slot.numpy(), expected.numpy())
 

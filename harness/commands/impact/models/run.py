@@ -29,6 +29,7 @@ from ....opening.naming import is_function
 from ....opening.programs import open_program
 from ....opening.recording import split_recording
 from ....opening.side import Side, told_apart
+from ....opening.workers.child import started_early
 from ....settings import Settings
 from ...compare.file_fixes import naming_repair
 from ...compare.models import plan_bound
@@ -41,6 +42,7 @@ from .limits import Limits, hold
 from .scoring import Model, Screening, score_all
 
 _DIAGNOSIS_CASES = 30
+_WORKERS_FOR_MENDING = 3  # for the layers of each side, and for the mended B
 
 
 def price(
@@ -105,7 +107,9 @@ def price(
         if recorded:
             comparison, mended = recorded.compared(settings, progress), None
         else:
-            comparison, mended = _compared((a, b), binding, screening, settings, opened, progress, so_far)
+            may_be_mended = screening.failing and isinstance(b, str) and not is_function(b)
+            with started_early(_WORKERS_FOR_MENDING if may_be_mended else 0):
+                comparison, mended = _compared((a, b), binding, screening, settings, opened, progress, so_far)
         so_far.knows(comparison)
         whole = structs.replace(cost, comparison=comparison, notes=[*cost.notes, *_caveats(comparison, screening)])
         if mended:
