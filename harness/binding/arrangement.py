@@ -17,7 +17,6 @@ from ..opening.side import Side
 from ..opening.workers.runner import Reply
 from .domains import as_text, described
 from .example import Example, Given, probe_of
-from .first_look import take_a_first_look
 from .groups import cut_short, find_groups
 from .outputs import find_state
 from .placement import fixed_sizes, order_for
@@ -74,7 +73,6 @@ class Arrangement:
 
 
 def arrange(sides: Sequence[Side], example: Example, given: Given, layout_option: str | None) -> Arrangement | Obstacle:
-    take_a_first_look(sides, example, given)
     groups = find_groups(example)
     floats = {name: array for name, array in example.values.items() if array.dtype.kind == "f"}
     first = min(example.own, key=lambda slot: slot.named_as_state).name

@@ -14,6 +14,7 @@ from .arrangement import Arrangement, arrange
 from .data import Sample, samples
 from .domains import domain_of
 from .example import Given, find_example
+from .first_look import take_a_first_look
 from .frames import Framing, framing_of, has_state
 from .optional_state import are_the_same, unfed_states, zero_states
 from .probe import Obstacle
@@ -28,6 +29,7 @@ def arranged(sides: Sequence[Side], given: Given, layout: str | None) -> Arrange
     example = find_example(sides, given)
     if isinstance(example, Obstacle):
         return example
+    take_a_first_look(sides, example, given)
     # A's first call has shown whose arrays it takes, and what types its operators use.
     sides = [sides[0].described_again(given.entry_points[0]), *sides[1:]]
     return arrange(sides, example, given, layout)

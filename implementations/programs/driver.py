@@ -53,7 +53,8 @@ class Driver:
         program = self._version(replace(calling.variant, departures=(), only_weights=False), request.shake)
         match request.verb:
             case "describe":
-                return program.describe(), program.about()
+                with seeded(calling.seed):
+                    return program.describe(), program.about()
             case "weights":
                 return program.weights()
             case "layers":

@@ -250,7 +250,7 @@ def impact():
             for kind in ("faulty", "right"):
                 shutil.copy(f"{kind}.onnx", "b.onnx")
                 jobs = partial(run, COMMAND, *ours), partial(run, sys.executable, script)
-                times = seconds(*jobs, repeats=3 if count == 10_000 else 1)
+                times = seconds(*jobs, repeats=7 if count == 10_000 else 3)
                 report(f"`impact` on {count:,} examples, a {kind} B / a plain script", *times, aims[kind])
             peaks.append(whole_tree(*ours)[1])
     report("the same on 100,000 examples / on 10,000, peak memory", peaks[1], peaks[0], 1.2, "MB")
@@ -264,7 +264,8 @@ def on_data():
         for count, aim in ((10_000, 1), (100_000, 0.7)):
             np.savez("d.npz", x=np.random.default_rng(0).standard_normal((count, 50, 16), np.float32))
             jobs = partial(run, *ours), partial(run, *PLAIN_COMPARE, "classifier", "m.onnx", "d.npz")
-            report(f"`compare --data` on {count:,} examples / a plain script", *seconds(*jobs, repeats=1), aim)
+            times = seconds(*jobs, repeats=7 if count == 10_000 else 3)
+            report(f"`compare --data` on {count:,} examples / a plain script", *times, aim)
 
 
 def heavy():

@@ -56,6 +56,7 @@ class TorchProgram(PythonProgram):
         self._lent: dict[str, Any] = {}
         self._narrow = ""  # the narrowest type that its operators were seen to use
         self._has_four_bits = False
+        self._unwatched: Inputs | None = None  # those of its first call
         self._replacement: Replacement | None = None
 
     def settled(self, inputs: Inputs) -> Program:
@@ -64,13 +65,20 @@ class TorchProgram(PythonProgram):
         if self._moves_for_each_call and not self._placement.is_borrowed:
             move(self.function, self._device)
             self._moves_for_each_call = False
+        self._unwatched = inputs
+        return self
+
+    def _watch_first_call(self) -> None:
+        """This waits until a description is asked for, so that the user first hears whether the example agrees."""
+        inputs, self._unwatched = self._unwatched, None
+        if inputs is None:
+            return
         with self.fresh():
             try:
                 self._watch(inputs)
             except Exception:  # compiled code may refuse to be watched
                 if not self._narrow and torch_may_use_tf32(self._device, "matmul", "conv", "rnn"):
                     self._narrow = "tf32"
-        return self
 
     def _watch(self, inputs: Inputs) -> None:
         """Run it once, to see in which types it computes, and where."""
@@ -100,6 +108,7 @@ class TorchProgram(PythonProgram):
         raise next((error for error in errors if not ABOUT_DEVICES.search(str(error))), errors[0])
 
     def describe(self) -> Description:
+        self._watch_first_call()
         parts, weights = list(self.module.modules()), list(self._tensors().values())
         quantised = self._narrow == "int8" or any(map(_is_quantised, parts))
         is_random = any(part.training and _acts_in_training(part) for part in parts)
