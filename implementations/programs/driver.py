@@ -50,7 +50,9 @@ class Driver:
             self._settled, self._versions = True, {}
         if request.weights:
             return self._holding(request.weights).run(replace(request, weights=""))
-        program = self._version(replace(calling.variant, departures=(), only_weights=False), request.shake)
+        variant = replace(calling.variant, departures=(), only_weights=False)
+        # A stand-in holds on to the version that it was made for, so that version has to be the same each time.
+        program = self._version(variant, request.shake, must_last=bool(calling.variant.departures))
         match request.verb:
             case "describe":
                 with seeded(calling.seed):
@@ -108,11 +110,12 @@ class Driver:
             self._with_weights = {path: Driver(self.program.with_weights(weights))}
         return self._with_weights[path]
 
-    def _version(self, variant: Variant, shake: Shake | None) -> Program:
+    def _version(self, variant: Variant, shake: Shake | None, must_last: bool = False) -> Program:
         if shake:
             shake = None if shake.weights == frozenset() else replace(shake, seed=shake.seed % self._most_twins)
         is_lent_much = self.program.borrows_weights and self.description.weight_bytes > _LENT_BYTES
-        if variant.softened or (is_lent_much and (shake or variant.planted)):  # a softened one runs only once
+        is_made_anew = is_lent_much and (shake or variant.planted) and not must_last
+        if variant.softened or is_made_anew:  # a softened one runs only once
             return self._made(variant, shake)
         if (variant, shake) not in self._versions:
             if len(self._versions) > 2 * self._most_twins:

@@ -1,6 +1,8 @@
 """How much runs, and what is said meanwhile: the news of the example, heavy models, --only-data and --budget."""
 
 import time
+import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from rnnparity.cases import choosing
 from rnnparity.cases.models.inputs import Axes
 from rnnparity.cases.thresholds import FEWEST_GUESSES
 from rnnparity.harness.binding import rejections
+from rnnparity.harness.binding.abilities import usual_problem
 from rnnparity.harness.binding.binding import bind
 from rnnparity.harness.commands.compare.run import run_comparison
 from rnnparity.harness.examining.so_far import SoFar
@@ -21,6 +24,9 @@ from rnnparity.harness.opening.workers import deadline
 from rnnparity.harness.settings import Settings
 from rnnparity.implementations.frameworks.onnx.program import open_file
 from rnnparity.implementations.frameworks.torch.program import TorchProgram
+from rnnparity.implementations.programs.calling import Request, Variant
+from rnnparity.implementations.programs.departure import Departure
+from rnnparity.implementations.programs.driver import Driver
 from rnnparity.implementations.programs.precision import Shake
 
 X = np.random.RandomState(0).randn(3, 7, 2).astype("float32")
@@ -310,3 +316,18 @@ def test_each_value_of_a_large_matrix_is_shaken_and_no_two_rows_alike():
     noise = Shake(0)(matrix, np.random.default_rng(0)) / matrix - 1
     assert (matrix == 0.5).all() and (noise != 0).mean() > 0.99
     assert np.abs(np.corrcoef(noise) - np.eye(512)).max() < 0.25
+
+
+def test_a_large_twin_with_a_planted_cause_is_made_once():
+    model = Listener()
+    model.spare = nn.Parameter(torch.randn(5000, 1000))
+    trial, driver = bound(model), Driver(TorchProgram(model))
+    calling = replace(trial.callings[0], variant=Variant(departures=(Departure.of("", input_gain=0.5),)))
+    request = Request("run", calling, usual_problem(trial), shake=Shake(0))
+    driver.run(request)
+    tracemalloc.start()
+    for _ in range(3):
+        driver.run(request)
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < model.spare.nbytes
