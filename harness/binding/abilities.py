@@ -20,8 +20,10 @@ from ..running.models.trial import ModelTrial, Scales
 from .parameters import counterparts, lost_rows
 
 
-def usual_problem(trial: ModelTrial, regime: str = "typical") -> ModelProblem:
-    return trial.recipe.build(trial.adapted(trial.space.fit(EXPERIMENTS[0], regime=regime, **trial.limits.usual)))
+def usual_problem(trial: ModelTrial, regime: str = "typical", number: int = 0) -> ModelProblem:
+    """Return an input at the usual sizes. Each `number` gives other values."""
+    case = replace(EXPERIMENTS[0], seed=EXPERIMENTS[0].seed + number)
+    return trial.recipe.build(trial.adapted(trial.space.fit(case, regime=regime, **trial.limits.usual)))
 
 
 def with_scales(trial: ModelTrial) -> ModelTrial:

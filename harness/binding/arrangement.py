@@ -47,6 +47,10 @@ class Arrangement:
         return self.fixed[side].get(STEPS, 0)
 
     @property
+    def has_fixed_steps(self) -> bool:
+        return any(STEPS in fixed for fixed in self.fixed)
+
+    @property
     def fixed_batch(self) -> int:
         return max(fixed.get(BATCH, 0) for fixed in self.fixed)
 

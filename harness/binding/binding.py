@@ -79,8 +79,8 @@ def bind(sides: Sequence[Side], settings: Settings, entry_points: tuple[str, ...
     if len(sides) == 2:
         trial = with_every_id(with_gradients_and_float64(trial))
         trial = replace(trial, guesses=guesses_of(binding.arrangement))
-    if len(sides) == 2 and not settings.only_data:
-        trial = with_far_cases(trial)
+        if not settings.only_data:
+            trial = with_far_cases(trial)
     if sample is None:
         return replace(binding, trial=trial)
     used = [name for name in binding.sources.values() if name in sample.data.arrays]

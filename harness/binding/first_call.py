@@ -43,7 +43,7 @@ def sizes_for_all(arrangement: Arrangement, search: bool = True) -> Sizes:
 
 
 def _keeping_rows(arrangement: Arrangement, steps: int, batch: int) -> Sizes:
-    if arrangement.fixed_batch or any(STEPS in fixed for fixed in arrangement.fixed):
+    if arrangement.fixed_batch or arrangement.has_fixed_steps:
         return steps, batch
     keeping = (length for length in (steps, *range(1, 129)) if _keeps_rows(arrangement, length, batch))
     return next(keeping, steps), batch
@@ -65,8 +65,7 @@ def sizes_for_trials(arrangement: Arrangement, sizes: Sizes) -> Sizes:
     if not is_costly(arrangement.sides, steps * batch * further):
         return sizes
     rows = arrangement.fixed_batch or min(batch, _FEW_ROWS)
-    has_fixed_steps = any(STEPS in fixed for fixed in arrangement.fixed)
-    for length in (steps,) if has_fixed_steps else (min(steps, SHORT_TRIAL), steps):
+    for length in (steps,) if arrangement.has_fixed_steps else (min(steps, SHORT_TRIAL), steps):
         is_alike = all(
             _scales_alike(arrangement, side, sizes, (length, rows)) for side in range(len(arrangement.sides))
         )

@@ -47,10 +47,13 @@ def with_limits(trial: ModelTrial, arrangement: Arrangement, of_example: Sizes, 
             )
     for name, (least, most) in _declared_bounds(trial).items():
         smallest[name], largest[name] = max(least, smallest.get(name, 1)), min(most, largest.get(name, most))
-    example, usual = (
-        {"steps": max(length // frame, 1 if whole else 5), "batch": rows} | pins for length, rows in (of_example, sizes)
+
+    def of_a_case(steps: int, batch: int) -> dict[str, int]:
+        return {"steps": max(steps // frame, 1 if whole else 5), "batch": batch} | pins
+
+    limits = Limits(
+        of_a_case(*of_example), of_a_case(*sizes), smallest, largest, multiple, any_frame=trial.limits.any_frame
     )
-    limits = Limits(example, usual, smallest, largest, multiple, any_frame=trial.limits.any_frame)
     trial = trial.pinned(**pins)
     other_sizes = {group: _other_sizes(trial, arrangement, group, limits) for group in trial.recipe.other_sizes}
     free_groups = tuple(group for group, sizes in other_sizes.items() if max(sizes) > sizes[0])

@@ -59,7 +59,7 @@ class Probe:
 
 def is_costly(sides: Sequence[Side], places: int) -> bool:
     """Return whether trial calls with so many steps in all their rows are worth making smaller."""
-    weights = max(side.description.weight_bytes for side in sides) / 4
+    weights = max(side.description.weight_count for side in sides)
     return weights * places > MOST_WORK_OF_A_TRIAL
 
 

@@ -10,7 +10,7 @@ from .probe import Probe
 
 class Rejections:
     def __init__(self, description: Description) -> None:
-        affordable = MOST_WORK_OF_GUESSING / max(description.weight_bytes / 4, 1)
+        affordable = MOST_WORK_OF_GUESSING / max(description.weight_count, 1)
         self._most = min(max(affordable, FEWEST_GUESSES), MOST_GUESSES)
         self._count = 0
         self._errors: set[str] = set()

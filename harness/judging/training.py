@@ -1,6 +1,5 @@
 """Judges one update of two trainings that began it with the same weights."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from ...cases import thresholds
 GRADIENTS = "gradients in training"
 CHANGES = "updates"
 STATISTICS = "running statistics"
+_ANY_FINITE_GAP = 1e300  # NaN makes a gap infinite, and is never taken for noise
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,11 @@ def envelope_of(check: str, precision: str) -> float:
 def judge(updates: Sequence[Gaps], twins: Sequence[Gaps] = ()) -> list[Judgement]:
     """`twins` has the gaps of A's own run from shaken weights, as far as that was made."""
     noise = _largest(twins)
-    judgements = []
-    for number, update in enumerate(updates):
-        twin = twins[number] if number < len(twins) else Gaps()
-        judgements.append(_judged(update, twin, noise))
+    judgements = _all_judged(updates, twins, noise)
     if is_too_noisy(judgements):
-        return _without_outliers(updates, judgements)
+        # A gap is a share of A's gradient, which chance can make tiny. So a few may exceed all that one twin has shown.
+        outliers = dict.fromkeys(_seldom_differing(judgements), _ANY_FINITE_GAP)
+        return _all_judged(updates, twins, noise | outliers)
     return judgements
 
 
@@ -52,28 +51,21 @@ def is_too_noisy(judgements: Sequence[Judgement]) -> bool:
     return noisy > thresholds.MOST_NOISY_UPDATES * len(judgements)
 
 
-def _without_outliers(updates: Sequence[Gaps], judgements: list[Judgement]) -> list[Judgement]:
-    """Count as noise what differs in only a few updates of a noisy run.
-
-    A gap is a share of A's gradient, which chance can make tiny. So a few gaps may exceed all that one twin has shown.
-    """
+def _seldom_differing(judgements: Sequence[Judgement]) -> list[tuple[str, str]]:
+    """Return each check and part that differs in at most half of the updates."""
     counts: Counter[tuple[str, str]] = Counter()
     for judgement in judgements:
         for check, parts in judgement.differing.items():
             counts.update((check, part) for part in parts)
-    steadied = []
-    for update, judgement in zip(updates, judgements):
-        differing: dict[str, list[str]] = {}
-        is_noisy = judgement.is_noisy
-        for check, parts in judgement.differing.items():
-            for part in parts:
-                is_steady = 2 * counts[check, part] > len(updates)
-                if is_steady or math.isinf(update.by_check[check][part]):
-                    differing.setdefault(check, []).append(part)
-                else:
-                    is_noisy = True
-        steadied.append(Judgement(differing, is_noisy))
-    return steadied
+    return [key for key, count in counts.items() if 2 * count <= len(judgements)]
+
+
+def _all_judged(updates: Sequence[Gaps], twins: Sequence[Gaps], noise: dict[tuple[str, str], float]) -> list[Judgement]:
+    judgements = []
+    for number, update in enumerate(updates):
+        twin = twins[number] if number < len(twins) else Gaps()
+        judgements.append(_judged(update, twin, noise))
+    return judgements
 
 
 def _judged(update: Gaps, twin: Gaps, noise: dict[tuple[str, str], float]) -> Judgement:

@@ -65,6 +65,11 @@ class Description:
     notes: tuple[str, ...] = ()  # phrases that follow its name
 
     @property
+    def weight_count(self) -> float:
+        """The number of its weights, if each takes four bytes."""
+        return self.weight_bytes / 4
+
+    @property
     def has_signature(self) -> bool:
         return all(spec.shape is not None for spec in self.inputs if not spec.optional)
 

@@ -8,7 +8,6 @@ import numpy as np
 from msgspec import structs
 
 from ....cases.dtypes import Array
-from ....cases.models.problem import ModelProblem
 from ....cases.problem import Outputs
 from ....cases.thresholds import (
     LENDING_CASES,
@@ -23,7 +22,7 @@ from ....implementations.programs.calling import Lent, Request
 from ....implementations.weights.by_value import Mismatch, ValueComparison, compare_by_value
 from ....implementations.weights.record import RECURRENT, WeightedLayer
 from ....reports.result import Cause
-from ...running.models.properties import EXPERIMENTS
+from ...binding.abilities import usual_problem
 from ...running.models.trial import ModelTrial
 from ...running.tally import Tally
 from .suspect import Suspect, cause_of
@@ -84,14 +83,8 @@ def compare_weights(trial: ModelTrial) -> WeightFindings | None:
 
 def _weighted_layers(trial: ModelTrial, side: int) -> tuple[WeightedLayer, ...]:
     """Nothing if the side cannot tell."""
-    found = trial.sides[side].run(Request("weighted-layers", trial.callings[side], _problem(trial, 0))).found
+    found = trial.sides[side].run(Request("weighted-layers", trial.callings[side], usual_problem(trial))).found
     return found if isinstance(found, tuple) else ()
-
-
-def _problem(trial: ModelTrial, number: int) -> ModelProblem:
-    """A typical input at the usual sizes."""
-    case = replace(EXPERIMENTS[0], seed=EXPERIMENTS[0].seed + number)
-    return trial.recipe.build(trial.adapted(trial.space.fit(case, **trial.limits.usual)))
 
 
 def _matched(found: ValueComparison) -> set[str]:
@@ -209,7 +202,7 @@ class _Experiments:
 
 def _outputs(trial: ModelTrial, side: int, number: int) -> Outputs:
     """Nothing if the side fails."""
-    return trial.sides[side].run(Request("run", trial.callings[side], _problem(trial, number))).outputs
+    return trial.sides[side].run(Request("run", trial.callings[side], usual_problem(trial, number=number))).outputs
 
 
 def _distance(first: Outputs, second: Outputs) -> float:

@@ -108,7 +108,7 @@ class Bench:
         return sum(problem.steps // period for period in calls if period)
 
     def _cost_of(self, suspect: Departures, problem: ModelProblem) -> float:
-        products = self.trial.sides[self.side].description.weight_bytes / 4 * len(problem.lengths)
+        products = self.trial.sides[self.side].description.weight_count * len(problem.lengths)
         turn = _TURN_IN_ROWS if self.sites.in_rows else _TURN_ALONE
         if self.calling.frame and not self.sites.in_rows:
             turn = max(turn, _FRAME_ALONE // self.calling.frame)

@@ -136,7 +136,7 @@ class ModelTrial(Trial):
 
     @property
     def weight_count(self) -> float:
-        return max(side.description.weight_bytes for side in self.sides) / 4
+        return max(side.description.weight_count for side in self.sides)
 
     def work_of(self, case: Case) -> float:
         places = math.prod(self.recipe.sizes(self.adapted(case)).values())
